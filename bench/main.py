@@ -1,0 +1,54 @@
+"""The entry point: gathers the sub-commands, and turns a refusal into one message and an exit status.
+
+A sub-command is the function `command` in the module of its name. It imports the library inside that
+function, so that `bench --help` stays quick.
+"""
+
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from toolchain.errors import CheckFailed, InputError
+
+COMMANDS = (
+    "run",
+    "inspect",
+    "train",
+    "convert",
+    "export",
+    "energy",
+    "baseline",
+    "sweep",
+    "study",
+    "speed",
+    "setup-lava",
+)
+
+app = typer.Typer(
+    help="Simulate, map and price spiking networks for Loihi-style chips.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for name in COMMANDS:
+    if find_spec(module := f"bench.{name.replace('-', '_')}"):
+        app.command(name)(import_module(module).command)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    # Unwinding, where the default is to die on the spot, lets scratch files and children be cleaned up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except (InputError, CheckFailed, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, CheckFailed) else 2)

@@ -1,0 +1,1 @@
+"""The shipped hardware profiles: a TOML file per chip or technology."""

@@ -1,0 +1,1 @@
+"""The shipped models: a folder each, with its recipe, NetX file and model card."""

@@ -1,0 +1,114 @@
+"""Seeded random networks that stay active to their last layer."""
+
+import math
+
+import numpy as np
+
+from toolchain.network import INPUT, Cuba, Layer, Network, Projection, SigmaDelta, Subtractive, as_grid
+
+FAMILIES = "cuba", "subtractive", "sigma_delta"
+FEATURES = frozenset(
+    {"input_layer", "delay", "recurrent", "skip", "pool", "graded", "per_neuron", "readout", "norm"}
+)
+
+
+def random_weight(rng, shape):
+    """Even and within 8 bits, as SLAYER's are; some are zero."""
+    reach = int(np.clip(160 / math.sqrt(math.prod(shape[1:])), 3, 127))
+    return 2 * rng.integers(-reach * 3 // 4, reach + 1, shape) * (rng.random(shape) < 0.8)
+
+
+def pair(rng, low, high):
+    return tuple(rng.integers(low, high + 1, 2).tolist())
+
+
+def random_projection(rng, source, shape, dense, pool=(1, 1), widest=6):
+    channels, height, width = as_grid(shape)
+    pool = min(pool[0], height), min(pool[1], width)
+    size = np.array([height, width]) // pool
+    outputs = int(rng.integers(2, widest + 1))
+    if dense:
+        return Projection(source, shape, random_weight(rng, (outputs, channels * size.prod())), pool=pool)
+    groups = int(rng.choice([g for g in (1, 1, 2, channels) if channels % g == 0]))
+    padding, dilation = pair(rng, 0, 2), pair(rng, 1, 2)
+    kernel = np.minimum(pair(rng, 1, 3), (size + 2 * np.array(padding) - 1) // dilation + 1)
+    weight = random_weight(rng, (-(-outputs // groups) * groups, channels // groups, *kernel))
+    return Projection(source, shape, weight, pair(rng, 1, 2), padding, dilation, groups, pool)
+
+
+def random_neuron(rng, family, shape, has, role):
+    def parameter(low, high, varies):
+        return rng.integers(low, high + 1, (shape if rng.random() < 0.3 else shape[:1]) if varies else ())
+
+    varies = has("per_neuron")
+    bias = rng.integers(-6, 12, shape[:1]) * (role != "input" and rng.random() < 0.7)
+    if family == "sigma_delta":
+        return SigmaDelta(parameter(0, 6, varies), bias * (role == "relu"), role)
+    decays = [parameter(0, 4096, varies) if rng.random() < 0.6 else fixed for fixed in (4096, 0)]
+    if role == "output":
+        return Cuba(0, *decays, bias, "voltage")
+    threshold = parameter(10, 80, varies)
+    if family == "cuba":
+        return Cuba(
+            threshold,
+            *decays,
+            bias,
+            "graded" if has("graded") else "spike",
+            has("norm") * int(rng.integers(-2, 3)),
+        )
+    return Subtractive(threshold, *decays, bias, parameter(0, 10, varies), *(rng.random(3) < 0.5).tolist())
+
+
+def random_network(seed, family=None, features=FEATURES, widest=6):
+    """Up to two conv and two dense layers, with each of `features` appearing now and then."""
+    rng = np.random.default_rng(seed)
+    family = family or FAMILIES[rng.integers(3)]
+
+    def has(feature):
+        return bool(rng.random() < 0.35) and feature in features
+
+    def exponent(source):  # SLAYER's graded spikes carry 12 fractional bits
+        return -12 if source != INPUT and family == "cuba" and layers[source].neuron.is_graded else 0
+
+    convs = int(rng.integers(0, 3))
+    kinds = [False] * convs + [True] * int(rng.integers(0 if convs else 1, 3))
+    input_shape = shape = (
+        (int(rng.integers(1, 5)), *pair(rng, 4, 9)) if convs else (int(rng.integers(3, 40)),)
+    )
+    layers = []
+    if has("input_layer") or (family == "sigma_delta" and "input_layer" in features):
+        layers.append(Layer(shape, random_neuron(rng, family, shape, has, "input")))
+    for position, dense in enumerate(kinds):
+        index, pool = len(layers), pair(rng, 1, 3) if has("pool") else (1, 1)
+        main = random_projection(rng, index - 1, shape, dense, pool, widest)
+        projections = [Projection(**{**vars(main), "exponent": exponent(index - 1)})]
+        shape = main.output_shape
+        role = (
+            "output"
+            if position == len(kinds) - 1 and dense and (has("readout") or has("readout"))
+            else "relu"
+        )
+        neuron = random_neuron(rng, family, shape, has, role)
+        if dense and index >= 2 and has("skip"):
+            weight = random_weight(rng, (shape[0], layers[0].size))
+            projections.append(Projection(0, layers[0].shape, weight, exponent=exponent(0)))
+        if dense and role != "output" and family != "sigma_delta" and has("recurrent"):
+            weight = random_weight(rng, shape * 2) // 4 * 2
+            projections.append(Projection(index, shape, weight, exponent=-12 * neuron.is_graded))
+        delay = rng.integers(0, 4, shape[:1]) if role != "output" and has("delay") else 0
+        layers.append(Layer(shape, neuron, tuple(projections), delay))
+    return Network(input_shape, tuple(layers))
+
+
+def random_inputs(seed, network, samples=2, steps=12):
+    """Spikes for synapses, and currents for an input layer, as (samples, *shape, steps)."""
+    rng, first = np.random.default_rng(seed), network.layers[0]
+    shape = (samples, *network.input_shape, steps)
+    if not first.projections:
+        return rng.integers(-10, 60, shape, dtype=np.int32)
+    spikes = (rng.random(shape) < 0.35).astype(np.int32)
+    return (
+        spikes * rng.integers(-500, 900, shape, dtype=np.int32)
+        if isinstance(first.neuron, SigmaDelta)
+        else spikes
+    )

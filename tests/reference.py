@@ -1,0 +1,129 @@
+"""A slow NumPy simulator that follows the neurons' docstrings and shares no code with the engine."""
+
+import numpy as np
+
+from toolchain.network import INPUT, Cuba, SigmaDelta, as_grid
+
+LIMIT = 2**23
+
+
+def wrapped(values, bits):
+    return (values + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+
+
+def toward_zero(values, shift):
+    return values << -shift if shift < 0 else np.sign(values) * (np.abs(values) >> shift)
+
+
+def decayed(state, decay):
+    return toward_zero(state * (4096 - decay), 12)
+
+
+def weighted_sum(projection, events):
+    channels, height, width = projection.pooled_grid
+    (ph, pw), (sy, sx), (dy, dx) = projection.pool, projection.stride, projection.dilation
+    image = events.reshape(as_grid(projection.source_shape))[:, : height * ph, : width * pw]
+    image = image.reshape(channels, height, ph, width, pw).sum(axis=(2, 4))
+    if projection.is_dense:
+        return projection.weight.astype(np.int64) @ image.ravel()
+    image = np.pad(image, [(0, 0), *((p, p) for p in projection.padding)])
+    _, rows, columns = projection.output_grid
+    groups, total = projection.groups, 0
+    for ky, kx in np.ndindex(projection.weight.shape[2:]):
+        seen = image[:, ky * dy :: sy, kx * dx :: sx][:, :rows, :columns]
+        weight = projection.weight[:, :, ky, kx].astype(np.int64)
+        total = total + weight.reshape(groups, -1, weight.shape[1]) @ seen.reshape(groups, -1, rows * columns)
+    return total
+
+
+class Neurons:
+    def __init__(self, layer):
+        self.neuron = layer.neuron
+        self.p = {name: layer.spread(v).astype(np.int64) for name, v in layer.neuron.parameters.items()}
+        self.u = self.v = self.sent = self.last = self.residue = np.zeros(layer.shape, np.int64)
+        self.first = True
+
+    def step(self, drive):
+        if isinstance(self.neuron, SigmaDelta):
+            return self.sigma_delta(drive)
+        u = wrapped(decayed(self.u, self.p["current_decay"]) + drive, 32)
+        self.u = np.where(u > LIMIT, u - 2 * LIMIT, np.where(u <= -LIMIT, u + 2 * LIMIT, u))
+        return self.cuba() if isinstance(self.neuron, Cuba) else self.subtractive()
+
+    def cuba(self):
+        drive = toward_zero(wrapped(self.u + 64 * self.p["bias"], 32), self.neuron.norm_exp)
+        v = np.clip(wrapped(decayed(self.v, self.p["voltage_decay"]) + drive, 32), 1 - LIMIT, LIMIT - 1)
+        fired = (v > 64 * self.p["threshold"]) & (not self.neuron.is_readout)
+        self.v = np.where(fired, 0, v)
+        return {"spike": fired * 1, "graded": fired * v, "voltage": v}[self.neuron.output]
+
+    def subtractive(self):
+        theta = 64 * self.p["threshold"]
+        kept = decayed(self.v, self.p["voltage_decay"]) - theta * self.last
+        kept, self.first = 64 * self.p["initial"] if self.first else kept, False
+        v = np.clip(wrapped(kept + self.u + 64 * self.p["bias"], 32), 1 - LIMIT, LIMIT - 1)
+        self.v = np.maximum(v, -theta) if self.neuron.floor else v
+        self.last = 1 * (self.v >= theta if self.neuron.inclusive else self.v > theta)
+        if self.neuron.signed:
+            self.last = self.last - ((self.v < 0) & (self.sent > 0))
+        self.sent = self.sent + self.last
+        return self.last
+
+    def sigma_delta(self, drive):
+        k = 2 ** (self.neuron.spike_exp + 6)
+        self.u = wrapped(self.u + drive, 32)
+        if self.neuron.role == "output":
+            return self.u
+        relu = np.maximum(wrapped(self.u + k * self.p["bias"], 32), 0)
+        activation = wrapped(k * drive, 32) if self.neuron.role == "input" else relu
+        change = wrapped(activation - self.last + self.residue, 32)
+        sent = np.where(wrapped(np.abs(change), 32) >= k * self.p["threshold"], change, 0)
+        self.last, self.residue = activation, change - sent
+        return sent >> 6
+
+
+def drive_of(index, layer, now, undelayed):
+    shift = 0 if isinstance(layer.neuron, SigmaDelta) else 6
+    if not layer.projections:
+        return now[INPUT] << shift
+    fraction = max(0, *(-shift - p.exponent for p in layer.projections))
+    total = 0
+    for p in layer.projections:
+        part = weighted_sum(p, undelayed if p.source == index else now[p.source]).reshape(layer.shape)
+        if len(layer.projections) == 1 and not p.is_dense and p.exponent == 0:
+            part = wrapped(part, 24)  # as Lava's conv does
+        total = total + (part << (shift + p.exponent + fraction))
+    return toward_zero(wrapped(total, 32), fraction)
+
+
+def run_sequence(network, sequence):
+    """Every layer's output, as (*shape, steps), for one input sequence from rest."""
+    neurons = [Neurons(layer) for layer in network.layers]
+    history = [[np.zeros(layer.shape, np.int64)] for layer in network.layers]
+    traces = [[] for _ in network.layers]
+    for step in range(-network.depth, sequence.shape[-1]):
+        now = {
+            INPUT: sequence[..., step].astype(np.int64)
+            if step >= 0
+            else np.zeros(network.input_shape, np.int64)
+        }
+        for index, layer in enumerate(network.layers):
+            past = history[index]
+            if step >= (-network.lags[index] if isinstance(layer.neuron, SigmaDelta) else 0):
+                past.append(neurons[index].step(drive_of(index, layer, now, past[-1])))
+            delay = layer.spread(layer.delay)
+            now[index] = sum(
+                (delay == d) * past[max(len(past) - 1 - d, 0)] for d in np.unique(delay).tolist()
+            )
+            if step >= 0:
+                traces[index].append(now[index])
+    return [np.stack(trace, axis=-1) for trace in traces]
+
+
+def reference_traces(network, inputs, steps=None, stream=False):
+    """Every layer's output as (samples, *shape, steps), for inputs as (samples, *shape, steps or 1)."""
+    inputs = np.broadcast_to(inputs, (*inputs.shape[:-1], steps or inputs.shape[-1]))
+    if stream:
+        whole = run_sequence(network, np.concatenate(list(inputs), axis=-1))
+        return [np.stack(np.split(trace, len(inputs), axis=-1)) for trace in whole]
+    return [np.stack(traces) for traces in zip(*(run_sequence(network, x) for x in inputs), strict=True)]

@@ -1,0 +1,1 @@
+"""Simulate, map and price spiking networks for Loihi-style chips."""

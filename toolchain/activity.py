@@ -1,0 +1,130 @@
+"""What a back end is given, and what it leaves behind. The engine and Lava share both."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+from toolchain.network import INPUT, STATE_BITS, Network
+from toolchain.network.readout import read_out
+
+INPUT_LIMIT = 2 ** (STATE_BITS - 1)
+"""A graded event carries 24 signed bits."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Encoded samples, read in batches so that memory does not grow with their number.
+
+    `read(start, stop)` gives integers as (samples, *input shape, steps), or with a last axis of 1 for input
+    that is held over the window. Several threads may call it at once, in any order.
+    """
+
+    samples: int
+    steps: int
+    read: Callable[[int, int], np.ndarray]
+
+    def __post_init__(self) -> None:
+        if self.samples < 1 or self.steps < 1:
+            raise InputError(f"nothing to simulate in {self.samples} samples of {self.steps} steps")
+        check_limit("a sample", self.steps, "steps")
+
+    @classmethod
+    def of(cls, array: np.ndarray, steps: int | None = None) -> "Inputs":
+        """From an integer array that has both its sample axis and its time axis."""
+        return cls(
+            len(array), array.shape[-1] if steps is None else steps, lambda start, stop: array[start:stop]
+        )
+
+    def part(self, start: int, stop: int) -> "Inputs":
+        count = min(stop, self.samples) - start
+        return Inputs(count, self.steps, lambda first, last: self.read(start + first, start + last))
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    """Events per neuron, summed over samples. Any mapping or energy model is evaluated from this alone."""
+
+    samples: int
+    steps: int
+    input_events: np.ndarray  # int64, of the input's shape; zero where an input layer takes the input
+    events: tuple[np.ndarray, ...]  # int64, of each layer's shape, after axonal delay; a readout has none
+    graded_input: bool  # some input event was neither 1 nor -1
+    held_input: bool  # the input had no time axis
+    overflows: tuple[int, ...] | None  # per layer, updates that left 24 bits; Lava does not count them
+
+    def events_of(self, source: int) -> np.ndarray:
+        return self.input_events if source == INPUT else self.events[source]
+
+    def is_graded(self, network: Network, source: int) -> bool:
+        """Whether an event from `source` costs a multiply as well as an add."""
+        return self.graded_input if source == INPUT else network.layers[source].neuron.is_graded
+
+    def __add__(self, other: "Activity") -> "Activity":
+        if self.steps != other.steps:
+            raise InputError(
+                f"activity over {self.steps} steps cannot be added to activity over {other.steps}"
+            )
+        overflows = None
+        if self.overflows is not None and other.overflows is not None:
+            overflows = tuple(a + b for a, b in zip(self.overflows, other.overflows, strict=True))
+        return Activity(
+            self.samples + other.samples,
+            self.steps,
+            self.input_events + other.input_events,
+            tuple(a + b for a, b in zip(self.events, other.events, strict=True)),
+            self.graded_input or other.graded_input,
+            self.held_input and other.held_input,
+            overflows,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A back end's result. Those of consecutive parts of the samples add up to that of the whole."""
+
+    activity: Activity
+    outputs: np.ndarray  # (samples, outputs), through the model's readout
+    synops: np.ndarray  # per sample
+    seconds: float  # without compiling or reading input
+
+    def __add__(self, other: "Simulation") -> "Simulation":
+        return Simulation(
+            self.activity + other.activity,
+            np.concatenate([self.outputs, other.outputs]),
+            np.concatenate([self.synops, other.synops]),
+            self.seconds + other.seconds,
+        )
+
+    @classmethod
+    def from_traces(
+        cls, network: Network, inputs: np.ndarray, traces: Sequence[np.ndarray], seconds: float
+    ) -> "Simulation":
+        """Count from every layer's recorded output, each as (samples, *shape, steps)."""
+        samples, steps = len(inputs), traces[0].shape[-1]
+        if not network.layers[0].projections:
+            inputs = np.zeros_like(inputs)
+        events = {INPUT: np.count_nonzero(inputs, axis=-1) * (steps // inputs.shape[-1])}
+        for index, (layer, trace) in enumerate(zip(network.layers, traces, strict=True)):
+            events[index] = np.count_nonzero(trace, axis=-1) * (not layer.neuron.is_readout)
+        synops = np.sum(
+            [sent.reshape(samples, -1) @ network.fan_out(i).ravel() for i, sent in events.items()], axis=0
+        )
+        input_events, *totals = (sent.sum(axis=0) for sent in events.values())
+        graded = bool(inputs.max() > 1 or inputs.min() < -1)
+        activity = Activity(
+            samples, steps, input_events, tuple(totals), graded, inputs.shape[-1] < steps, None
+        )
+        return cls(activity, read_out(network, traces[-1]), synops, seconds)
+
+
+TraceSink = Callable[[int, Sequence[np.ndarray]], None]
+"""Takes a batch's first sample number and every layer's output, from any thread and in any order.
+
+The arrays are (samples, *shape, steps), and are valid only during the call.
+"""
+
+Progress = Callable[[int], None]
+"""Takes the number of samples just finished."""

@@ -1,0 +1,1 @@
+"""Samples from files and data sets, and their encoding as input events."""

@@ -1,0 +1,39 @@
+"""A data set as the rest of the toolchain sees it, whatever it was read from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from toolchain.network import Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Samples that are read on demand.
+
+    `read(indices)` gives (len(indices), *shape), with a further axis of `steps` if the samples have time.
+    Several threads may call it at once, in any order. Images come as float32 in [0, 1].
+    """
+
+    names: Sequence[str]
+    shape: Shape
+    read: Callable[[np.ndarray], np.ndarray]
+    steps: int | None = None
+    labels: np.ndarray | None = None  # class numbers (samples,), or regression targets (samples, outputs)
+    label_names: tuple[str, ...] = ()  # the classes, or the quantities regressed
+    are_images: bool = False
+    groups: np.ndarray | None = None  # each sample's sequence or recording, which no split may cut
+    note: str = ""  # what a summary must say of this data, such as that it is synthetic
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, indices: np.ndarray) -> "Samples":
+        return replace(
+            self,
+            names=[self.names[index] for index in indices],
+            read=lambda chosen: self.read(indices[chosen]),
+            labels=None if self.labels is None else self.labels[indices],
+            groups=None if self.groups is None else self.groups[indices],
+        )

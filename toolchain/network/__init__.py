@@ -1,0 +1,35 @@
+"""A spiking network as frozen integer arrays, checked once. It knows nothing of files, torch or Lava."""
+
+from toolchain.network.graph import Layer, Network
+from toolchain.network.interface import Encoding, Interface, Readout, ReferenceCnn
+from toolchain.network.neurons import (
+    FULL_DECAY,
+    STATE_BITS,
+    STATE_SHIFT,
+    Cuba,
+    Neuron,
+    SigmaDelta,
+    Subtractive,
+)
+from toolchain.network.projection import INPUT, Projection
+from toolchain.network.shapes import Shape, as_grid
+
+__all__ = [
+    "FULL_DECAY",
+    "INPUT",
+    "STATE_BITS",
+    "STATE_SHIFT",
+    "Cuba",
+    "Encoding",
+    "Interface",
+    "Layer",
+    "Network",
+    "Neuron",
+    "Projection",
+    "Readout",
+    "ReferenceCnn",
+    "Shape",
+    "SigmaDelta",
+    "Subtractive",
+    "as_grid",
+]

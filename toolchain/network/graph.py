@@ -1,0 +1,185 @@
+"""Layers, and the network that they form."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.limits import LIMITS, check_limit
+from toolchain.network.interface import Interface
+from toolchain.network.neurons import Neuron, SigmaDelta
+from toolchain.network.projection import INPUT, Projection
+from toolchain.network.shapes import Grid, Shape, as_grid, checked_shape, integers, shape_text
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A group of neurons. One with no projection is an input layer: the host drives each neuron directly.
+
+    `delay` holds back the output, by whole steps: one number, one per channel, or one per neuron.
+    """
+
+    shape: Shape
+    neuron: Neuron
+    projections: tuple[Projection, ...] = ()
+    delay: Any = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", checked_shape(self.shape))
+        object.__setattr__(self, "projections", tuple(self.projections))
+        delay = integers("delay", self.delay, 0, LIMITS["steps of delay"])
+        object.__setattr__(self, "delay", delay.reshape(()) if delay.size == 1 else delay)
+        for name, values in {**self.neuron.parameters, "delay": self.delay}.items():
+            if values.shape not in ((), self.shape[:1], self.shape):
+                raise InputError(
+                    f"{name.replace('_', ' ')} of shape {shape_text(values.shape)} does not fit "
+                    f"a layer of shape {shape_text(self.shape)}"
+                )
+        for projection in self.projections:
+            if projection.output_grid != self.grid:
+                raise InputError(
+                    f"its weights give an output of shape {shape_text(projection.output_shape)}, "
+                    f"not {shape_text(self.shape)}"
+                )
+
+    @property
+    def grid(self) -> Grid:
+        return as_grid(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def kind(self) -> str:
+        if not self.projections:
+            return "input"
+        return "dense" if self.projections[0].is_dense else "conv"
+
+    def spread(self, values: Any) -> np.ndarray:
+        """A parameter's value for every neuron, as a view of the layer's shape."""
+        values = np.asarray(values)
+        return np.broadcast_to(
+            values.reshape(values.shape + (1,) * (len(self.shape) - values.ndim)), self.shape
+        )
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        """The persistent state variables of each neuron."""
+        return np.sum([self.spread(persists) for persists in self.neuron.states], axis=0, dtype=np.int8)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Layers in order: each reads the input, earlier layers or itself, and the last gives the output."""
+
+    input_shape: Shape
+    layers: tuple[Layer, ...]
+    interface: Interface = field(default_factory=Interface)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "input_shape", checked_shape(self.input_shape))
+        object.__setattr__(self, "layers", tuple(self.layers))
+        if not self.layers:
+            raise InputError("the network has no layer with neurons")
+        check_limit("the network", len(self.layers), "layers")
+        check_limit("the network", max(self.neurons, math.prod(self.input_shape)), "neurons")
+        check_limit("the network", self.weights, "weights")
+        for index in range(len(self.layers)):
+            if fault := self._wiring_fault(index):
+                raise InputError(f"layer {index} ({self.layers[index].kind}): {fault}")
+        if fault := self._interface_fault():
+            raise InputError(fault)
+
+    def _wiring_fault(self, index: int) -> str | None:
+        layer = self.layers[index]
+        if not layer.projections:
+            if index > 0 or layer.shape != self.input_shape:
+                return "only the first layer can do without synapses, and it has the input's shape"
+        elif isinstance(layer.neuron, SigmaDelta) and layer.neuron.role == "input":
+            return "a sigma-delta input neuron takes no synapses"
+        elif all(projection.source == index for projection in layer.projections):
+            return "nothing but itself feeds it"
+        for projection in layer.projections:
+            source = projection.source
+            if not INPUT <= source <= index:
+                return f"it reads layer {source}, which does not come before it"
+            if source == INPUT and not self.layers[0].projections:
+                return "it reads the host's input, which goes to the input layer alone"
+            if source != INPUT and self.layers[source].neuron.is_readout:
+                return f"it reads layer {source}, a readout that sends no events"
+            if as_grid(projection.source_shape) != as_grid(self.shape_of(source)):
+                given, wanted = shape_text(self.shape_of(source)), shape_text(projection.source_shape)
+                return f"it expects an input of shape {wanted}, and gets {given}"
+        return None
+
+    def _interface_fault(self) -> str | None:
+        interface, last = self.interface, self.layers[-1]
+        encoding, readout, channels = interface.encoding, interface.readout, self.input_shape[0]
+        if interface.steps is not None and not 1 <= interface.steps <= LIMITS["steps"]:
+            return f"the model records {interface.steps:,} steps; the range is 1 to {LIMITS['steps']:,}"
+        if readout.groups is not None and (readout.groups < 1 or last.size % readout.groups):
+            return f"{last.size:,} output neurons cannot be averaged in {readout.groups} equal groups"
+        numbers = (
+            encoding.scale,
+            encoding.offset,
+            *encoding.mean,
+            *encoding.std,
+            *readout.scale,
+            *readout.offset,
+        )
+        if not np.isfinite(numbers).all() or 0 in encoding.std or readout.first_step < 0:
+            return "the model's encoding or readout holds NaN, infinity, a zero std or a negative step"
+        for name, values, sizes in (
+            ("input means", encoding.mean, (1, channels)),
+            ("input stds", encoding.std, (1, channels)),
+            ("output scales", readout.scale, (1, self.outputs)),
+            ("output offsets", readout.offset, (1, self.outputs)),
+            ("output names", interface.output_names, (0, self.outputs)),
+            ("CNN densities", interface.cnn.input_density if interface.cnn else (), (0, len(self.layers))),
+        ):
+            if len(values) not in sizes:
+                return f"the model records {len(values)} {name}, and needs {sizes[1]}"
+        return None
+
+    def shape_of(self, source: int) -> Shape:
+        return self.input_shape if source == INPUT else self.layers[source].shape
+
+    @property
+    def neurons(self) -> int:
+        return sum(layer.size for layer in self.layers)
+
+    @property
+    def weights(self) -> int:
+        return sum(projection.weight.size for layer in self.layers for projection in layer.projections)
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers the readout gives for a sample."""
+        return self.interface.readout.groups or self.layers[-1].size
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"{layer.kind}{index}" for index, layer in enumerate(self.layers))
+
+    @cached_property
+    def lags(self) -> tuple[int, ...]:
+        """The step of Lava's clock at which each window opens: one per projection on the longest path."""
+        lags = {INPUT: 0}
+        for index, layer in enumerate(self.layers):
+            lags[index] = max((lags[p.source] + 1 for p in layer.projections if p.source != index), default=0)
+        return tuple(lags.values())[1:]
+
+    @property
+    def depth(self) -> int:
+        """The steps that the pipeline adds to a sample's latency."""
+        return max(self.lags)
+
+    def fan_out(self, source: int) -> np.ndarray:
+        """The synaptic ops that one event of each neuron of `source` causes, over all its targets."""
+        shape = self.shape_of(source)
+        readers = (p for layer in self.layers for p in layer.projections if p.source == source)
+        return sum((p.fan_out.reshape(shape) for p in readers), np.zeros(shape, np.int64))

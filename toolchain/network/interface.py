@@ -1,0 +1,66 @@
+"""What a model records beside its layers: how data goes in, how an answer comes out, and its CNN."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+EncodingKind = Literal["raw", "direct", "rate", "delta"]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a sample becomes the first layer's integers. With z = (sample - mean) / std, per channel:
+
+    raw:     the sample itself
+    direct:  round(scale z + offset), at every step
+    rate:    a spike with probability rate_min + (rate_max - rate_min) z at each step, for z in [0, 1]
+    delta:   the change in `direct` since the step before
+
+    A NetX input layer's weight and bias are `scale` and `offset`.
+    """
+
+    kind: EncodingKind = "raw"
+    scale: float = 64.0
+    offset: float = 0.0
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    rate_min: float = 0.0
+    rate_max: float = 1.0
+    sample_range: tuple[float, float] | None = None  # least and greatest value seen in training
+
+
+@dataclass(frozen=True)
+class Readout:
+    """How the last layer's output over a window becomes the answer: scale * reduced + offset, per output.
+
+    `sum` adds the steps from `first_step` on, `last` takes the final one, and `softmax` counts the spikes of
+    a generator that fires at each step with the softmax of the scaled voltage. Left open, the kind is `last`
+    for a readout neuron and `sum` otherwise. `groups` averages the neurons in that many equal runs.
+    """
+
+    kind: Literal["sum", "last", "softmax"] | None = None
+    first_step: int = 0
+    groups: int | None = None
+    scale: tuple[float, ...] = (1.0,)
+    offset: tuple[float, ...] = (0.0,)
+
+
+@dataclass(frozen=True)
+class ReferenceCnn:
+    """The CNN of the same topology that a model is compared with."""
+
+    input_density: tuple[float, ...]  # per layer, the measured share of its inputs that are not zero
+    metrics: tuple[tuple[str, float], ...] = ()  # its scores, by name, on the data in `measured_on`
+    measured_on: str = ""
+
+
+@dataclass(frozen=True)
+class Interface:
+    steps: int | None = None
+    encoding: Encoding = Encoding()
+    readout: Readout = Readout()
+    task: Literal["classification", "regression", "detection"] | None = (
+        None  # detection: class 1 is the event
+    )
+    output_names: tuple[str, ...] = ()  # the classes, or the quantities regressed
+    data: str | None = None  # a built-in data set to run on when none is given
+    cnn: ReferenceCnn | None = None

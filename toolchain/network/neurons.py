@@ -1,0 +1,160 @@
+"""The neuron models' parameters. Their dynamics are in `toolchain.engine.dynamics`.
+
+Thresholds and biases are mantissas, as NetX stores them. Each parameter is one number, one per channel (or
+feature), or an array of the layer's shape. `x` below is the layer's input in a step: the sum over its
+projections of weight * event * 2**exponent, or the host's integer for an input layer.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.network.shapes import integers
+
+FULL_DECAY = 4096  # decays are 12-bit fractions: a state keeps (4096 - decay) / 4096, rounded toward zero
+STATE_BITS = 24
+STATE_SHIFT = 6  # a state has 6 more fractional bits than a weight
+
+_MANTISSA = 2 ** (31 - STATE_SHIFT) - 1
+_DECAY, _THRESHOLD, _SIGNED = (0, FULL_DECAY), (0, _MANTISSA), (-_MANTISSA, _MANTISSA)
+
+Parameter = Any
+"""Whole numbers in any form on the way in, an int32 array afterwards."""
+
+
+class _Parameters:
+    RANGES: ClassVar[dict[str, tuple[int, int]]]
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in self.RANGES.items():
+            values = integers(name.replace("_", " "), getattr(self, name), low, high)
+            object.__setattr__(self, name, values.reshape(()) if values.size == 1 else values)
+
+    @property
+    def parameters(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in self.RANGES}
+
+
+@dataclass(frozen=True, eq=False)
+class Cuba(_Parameters):
+    """Loihi's current-based neuron, which resets to zero.
+
+        u = wrap(decayed(u) + 64 x)
+        v = clip(decayed(v) + (u + 64 bias) / 2**norm_exp)      fires if v > 64 threshold, and then v = 0
+
+    It sends 1 (`spike`) or v (`graded`) when it fires. A `voltage` readout never fires, and its output is v.
+    """
+
+    RANGES: ClassVar = {
+        "threshold": _THRESHOLD,
+        "current_decay": _DECAY,
+        "voltage_decay": _DECAY,
+        "bias": _SIGNED,
+    }
+
+    threshold: Parameter = 0
+    current_decay: Parameter = FULL_DECAY
+    voltage_decay: Parameter = 0
+    bias: Parameter = 0
+    output: Literal["spike", "graded", "voltage"] = "spike"
+    norm_exp: int = 0  # SLAYER's WgtScaleBatchNorm
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        integers("norm exponent", self.norm_exp, -3, 3)
+
+    @property
+    def is_readout(self) -> bool:
+        return self.output == "voltage"
+
+    @property
+    def is_graded(self) -> bool:
+        return self.output == "graded"
+
+    @property
+    def states(self) -> tuple[Parameter, ...]:
+        """For each state variable, where it persists from one step to the next."""
+        return self.current_decay < FULL_DECAY, self.voltage_decay < FULL_DECAY
+
+
+@dataclass(frozen=True, eq=False)
+class Subtractive(_Parameters):
+    """A neuron that resets by subtraction. With theta = 64 threshold:
+
+        u = wrap(decayed(u) + 64 x)
+        v = clip(decayed(v) - theta s + u + 64 bias)      s is the last step's output
+        s = 1 if v > theta
+
+    At the first step, 64 initial stands for `decayed(v) - theta s`. `inclusive` also fires at v = theta, and
+    `floor` holds v at or above -theta. A `signed` neuron counts what it has sent, and sends -1 when v < 0
+    while that count is positive.
+    """
+
+    RANGES: ClassVar = {
+        "threshold": (1, 2 ** (STATE_BITS - 1 - STATE_SHIFT) - 1),
+        "current_decay": _DECAY,
+        "voltage_decay": _DECAY,
+        "bias": _SIGNED,
+        "initial": _SIGNED,
+    }
+    is_readout: ClassVar = False
+    is_graded: ClassVar = False
+
+    threshold: Parameter
+    current_decay: Parameter = FULL_DECAY
+    voltage_decay: Parameter = 0
+    bias: Parameter = 0
+    initial: Parameter = 0
+    inclusive: bool = False
+    floor: bool = False
+    signed: bool = False
+
+    @property
+    def states(self) -> tuple[Parameter, ...]:
+        return self.current_decay < FULL_DECAY, True, self.signed
+
+
+@dataclass(frozen=True, eq=False)
+class SigmaDelta(_Parameters):
+    """Lava's sigma-delta neuron, which sends the change in its activation. With k = 2**(spike_exp + 6):
+
+        relu:    sigma += x;  activation = max(sigma + k bias, 0)
+        input:   activation = k x
+        output:  sigma += x, which is its output; it sends nothing
+
+    When the activation has moved by k threshold or more since the last event, it sends the change >> 6.
+    """
+
+    RANGES: ClassVar = {"threshold": _THRESHOLD, "bias": _SIGNED}
+
+    threshold: Parameter = 0
+    bias: Parameter = 0
+    role: Literal["relu", "input", "output"] = "relu"
+    spike_exp: int = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        integers("spike exponent", self.spike_exp, 0, 7)
+        most = _MANTISSA >> self.spike_exp
+        for name, values in self.parameters.items():
+            integers(name, values, -most, most)
+        if self.role != "relu" and self.bias.any():
+            raise InputError(f"a sigma-delta {self.role} neuron has no bias")
+
+    @property
+    def is_readout(self) -> bool:
+        return self.role == "output"
+
+    @property
+    def is_graded(self) -> bool:
+        return not self.is_readout
+
+    @property
+    def states(self) -> tuple[Parameter, ...]:
+        """Sigma, the last activation and the residue, as Lava keeps them."""
+        return self.role != "input", self.role != "output", self.role != "output"
+
+
+Neuron = Cuba | Subtractive | SigmaDelta

@@ -1,0 +1,46 @@
+"""Shapes and integer arrays, as every part of a network holds them."""
+
+from typing import Any
+
+import numpy as np
+
+from toolchain.errors import InputError
+
+Shape = tuple[int, ...]
+"""(features,) or (channels, height, width)."""
+
+Grid = tuple[int, int, int]
+
+
+def as_grid(shape: Shape) -> Grid:
+    """Channels, height and width: features are the channels of a single pixel."""
+    channels, height, width = (*shape, 1, 1)[:3]
+    return channels, height, width
+
+
+def checked_shape(shape: Shape) -> Shape:
+    shape = tuple(int(size) for size in shape)
+    if len(shape) not in (1, 3) or min(shape) < 1:
+        raise InputError(f"shape {shape} is neither (features,) nor (channels, height, width)")
+    return shape
+
+
+def shape_text(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+def integers(name: str, values: Any, low: int, high: int) -> np.ndarray:
+    """A read-only int32 copy of whole numbers from `low` to `high`."""
+    values = np.asarray(values)
+    if values.dtype.kind not in "biuf" or values.size == 0:
+        raise InputError(f"{name} holds no numbers")
+    least, most = values.min().item(), values.max().item()
+    if not np.isfinite([least, most]).all():
+        raise InputError(f"{name} holds NaN or infinity")
+    if least < low or most > high:
+        raise InputError(f"{name} holds {least if least < low else most:,.0f}, outside {low:,} to {high:,}")
+    whole = values.astype(np.int32, order="C")
+    if values.dtype.kind == "f" and (whole != values).any():
+        raise InputError(f"{name} holds fractions, such as {values[whole != values].flat[0]:g}")
+    whole.flags.writeable = False
+    return whole

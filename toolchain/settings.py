@@ -1,0 +1,44 @@
+"""TOML files that users edit (recipes, hardware profiles), checked against a schema."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tomli
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from toolchain.errors import InputError
+
+
+class Settings(BaseModel):
+    """A table of settings in which a misspelt key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomli.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def validate(schema: type[S], table: dict[str, Any], origin: Path | str) -> S:
+    try:
+        return schema.model_validate(table)
+    except ValidationError as error:
+        raise InputError(f"{origin}: {describe(error)}") from None
+
+
+def describe(error: ValidationError) -> str:
+    """Name each faulty key."""
+    wording = {"extra_forbidden": "unknown key", "missing": "missing"}
+    faults = (
+        (".".join(map(str, fault["loc"])), wording.get(fault["type"], fault["msg"]))
+        for fault in error.errors()
+    )
+    return "; ".join(f"{key}: {why}" if key else why for key, why in faults).replace("Value error, ", "")
