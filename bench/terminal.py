@@ -1,0 +1,42 @@
+"""What every command prints through: results on standard output, progress on standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+# Markup is off, so that brackets in a user's file or class names stay text. Style with `rich.text.Text`.
+console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 110)
+
+
+def table(*headings: str, left: int = 1) -> Table:
+    """A plain table whose first `left` columns hold words, and the others numbers."""
+    plain = Table(box=None, pad_edge=False, header_style="bold")
+    for index, heading in enumerate(headings):
+        plain.add_column(heading, justify="left" if index < left else "right", overflow="fold")
+    return plain
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+@contextmanager
+def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number of items just finished. Only a terminal shows the bar."""
+    if not sys.stderr.isatty():
+        yield lambda finished: None
+        return
+    from rich import progress
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    label = progress.TextColumn("{task.description}", markup=False)
+    with progress.Progress(
+        label, *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda finished: bar.advance(task, finished)
