@@ -1,0 +1,107 @@
+"""Importing lava-nc 0.10.0 and lava-dl 0.6.0 on today's Python, NumPy and torch, with no file edited."""
+
+import dataclasses
+import multiprocessing
+import sys
+from functools import cache, partial
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from toolchain.errors import InputError
+
+NOT_INSTALLED = "this needs Lava: run bench setup-lava"
+
+
+def is_installed() -> bool:
+    """Whether both wheels are present. It imports nothing."""
+    lava = find_spec("lava")
+    folders = (lava and lava.submodule_search_locations) or []
+    return all(PathFinder.find_spec(part, list(folders)) for part in ("magma", "lib"))
+
+
+def require_lava() -> None:
+    if not is_installed():
+        raise InputError(NOT_INSTALLED)
+
+
+def import_slayer() -> Any:
+    """`lava.lib.dl.slayer`, without its object detection where torchvision or OpenCV is absent."""
+    require_lava()
+    if find_spec("torch") is None:
+        raise InputError("this needs torch and Lava: run bench setup-lava")
+    if not (find_spec("torchvision") and find_spec("cv2")):
+        _stand_in("lava.lib.dl.slayer.object_detection")
+    return import_module("lava.lib.dl.slayer")
+
+
+@cache
+def import_netx(with_torch: bool = True) -> Any:
+    """`lava.lib.dl.netx`, and Lava's runtime under it.
+
+    netx wants torch only for resonate-and-fire neurons and for its host-side helpers. `with_torch=False`
+    saves that import, and leaves this interpreter without SLAYER.
+    """
+    adapt_runtime()
+    if with_torch:
+        import_slayer()
+    else:
+        _stand_in("lava.lib.dl.slayer.neuron.rf", neuron_params=None)
+        _stand_in("lava.lib.dl.netx.sequential_modules")
+    netx = import_module("lava.lib.dl.netx")
+    read = netx.utils.NetDict.__getitem__
+
+    def read_numbers(self: Any, key: Any) -> Any:
+        """An input layer's weight and bias go through `int`, which no longer takes a one-element array."""
+        value = read(self, key)
+        is_transform = key in ("weight", "bias") and value.size == 1 and read(self, "type") == "input"
+        return value.item() if is_transform else value
+
+    netx.utils.NetDict.__getitem__ = read_numbers
+    return netx
+
+
+@cache
+def adapt_runtime() -> None:
+    """Make `lava.magma` and `lava.proc` work. Like any import of them, it sets the start method to fork."""
+    from unittest.mock import patch
+
+    require_lava()
+    dataclass = dataclasses.dataclass
+
+    def hashable_encoder(cls: Any = None, /, **options: Any) -> Any:
+        """Python 3.11 refuses an unhashable default, which `ByteEncoder()` is."""
+        if cls is not None and cls.__name__ == "ByteEncoder":
+            options["unsafe_hash"] = True
+        return dataclass(cls, **options)
+
+    with (
+        patch("dataclasses.dataclass", hashable_encoder),
+        patch("multiprocessing.set_start_method", partial(multiprocessing.set_start_method, force=True)),
+    ):
+        conv = import_module("lava.proc.conv.models")
+        import_module("lava.magma.compiler.var_model")
+        import_module("lava.magma.runtime.message_infrastructure.multiprocessing")
+
+    # NumPy has dropped `reshape(newshape=)`.
+    port = import_module("lava.magma.core.process.ports.ports").ReshapePort
+    port.get_transform_func_fwd = lambda self: partial(_reshaped, self.shape)
+    port.get_transform_func_bwd = lambda self: partial(_reshaped, self.old_shape)
+
+    # NumPy 2 keeps arithmetic on these in int8, which overflows at 128 channels or columns.
+    for name in "kernel_size", "stride", "padding", "dilation", "groups":
+        getattr(conv.AbstractPyConvModel, name).d_type = np.int32
+
+
+def _reshaped(shape: tuple[int, ...], data: np.ndarray) -> np.ndarray:
+    return data.reshape(shape)
+
+
+def _stand_in(name: str, **attributes: Any) -> None:
+    module = ModuleType(name)
+    vars(module).update(attributes)
+    sys.modules.setdefault(name, module)
