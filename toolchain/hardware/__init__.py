@@ -1,0 +1,25 @@
+"""Hardware profiles: TOML files in which every constant has a unit and a source."""
+
+from toolchain.hardware.chip import Chip, Mesh, load_chip
+from toolchain.hardware.profile import (
+    Constant,
+    Picojoules,
+    Profile,
+    constants,
+    find_profile,
+    in_unit,
+    load_profile,
+)
+
+__all__ = [
+    "Chip",
+    "Constant",
+    "Mesh",
+    "Picojoules",
+    "Profile",
+    "constants",
+    "find_profile",
+    "in_unit",
+    "load_chip",
+    "load_profile",
+]
