@@ -1,0 +1,94 @@
+"""A user's torch model, from `FILE.py:FACTORY` and a weights file."""
+
+import inspect
+import sys
+import zlib
+from collections.abc import Callable, Mapping
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from toolchain.errors import InputError
+
+
+def load_factory(spec: str) -> Callable[..., Any]:
+    """The function or class that `FILE.py:FACTORY` names. This runs the file, as importing it would."""
+    file, _, name = spec.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier():
+        raise InputError(f"{spec!r} is not of the form FILE.py:FACTORY")
+    path = Path(file).resolve()
+    if not path.is_file():
+        raise InputError(f"there is no file {file}")
+    # A name of its own, so that a user's models.py shadows nothing; its folder, so that it finds its siblings.
+    module_spec = spec_from_file_location(f"user_model_{zlib.crc32(bytes(path)):08x}", path)
+    assert module_spec and module_spec.loader
+    module = sys.modules[module_spec.name] = module_from_spec(module_spec)
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))
+    try:
+        module_spec.loader.exec_module(module)
+    except Exception as error:
+        raise InputError(f"running {file} failed: {type(error).__name__}: {error}") from error
+    if not callable(factory := getattr(module, name, None)):
+        raise InputError(f"{file} defines no function or class named {name}")
+    return factory
+
+
+def build(factory: Callable[..., Any], options: Mapping[str, Any] | None = None, **offered: Any) -> nn.Module:
+    """Call a factory with `options`, and with those of `offered` that it has a parameter for."""
+    name = getattr(factory, "__name__", "the factory")
+    if isinstance(factory, nn.Module):
+        return factory
+    wanted = inspect.signature(factory).parameters
+    try:
+        model = factory(**{**{key: offered[key] for key in offered if key in wanted}, **(options or {})})
+    except Exception as error:
+        raise InputError(f"calling {name} failed: {type(error).__name__}: {error}") from error
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{name} returns a {type(model).__name__}, not a torch.nn.Module")
+    return model
+
+
+def read_weights(path: Path | str) -> dict[str, torch.Tensor]:
+    """A state dict, saved by itself or inside a checkpoint. No pickled object is ever built."""
+    if not Path(path).is_file():
+        raise InputError(f"there is no weights file {path}")
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:
+        raise InputError(
+            f"{path} is not a file of plain weights. Pickled models are never loaded, as they can run code: "
+            "save with torch.save(model.state_dict(), PATH)"
+        ) from None
+    if isinstance(saved, Mapping):
+        saved = next(
+            (saved[key] for key in ("state_dict", "model_state_dict", "model") if key in saved), saved
+        )
+    if not isinstance(saved, Mapping) or not saved or not all(map(torch.is_tensor, saved.values())):
+        raise InputError(f"{path} holds no state dict: save with torch.save(model.state_dict(), PATH)")
+    return dict(saved)
+
+
+def load_weights(model: nn.Module, path: Path | str) -> None:
+    weights = read_weights(path)
+    for wrapper in "_orig_mod.", "module.":  # left by torch.compile and DataParallel
+        if weights.keys() != model.state_dict().keys() and all(key.startswith(wrapper) for key in weights):
+            weights = {key.removeprefix(wrapper): values for key, values in weights.items()}
+    if faulty := [key for key, values in weights.items() if not values.isfinite().all()]:
+        raise InputError(f"{path}: {faulty[0]} holds NaN or infinity")
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        reason = " ".join(str(error).split("\n", 1)[-1].split())
+        raise InputError(f"{path} does not fit the model: {reason[:400]}") from None
+
+
+def load_module(spec: str, weights: Path | str | None = None) -> nn.Module:
+    """The model that `FILE.py:FACTORY` makes, with its weights, ready for inference."""
+    model = build(load_factory(spec))
+    if weights is not None:
+        load_weights(model, weights)
+    return model.eval()

@@ -1,0 +1,102 @@
+"""Recipes: TOML files that name a model, its data and the settings, checked before any work.
+
+A route is the module of its name in this package. It has a subclass of `Recipe` called `RECIPE`, and a function
+`train(recipe, folder, watch) -> Trained` that writes `network.net` into the folder.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from toolchain.errors import InputError
+from toolchain.settings import Settings, read_toml, validate
+
+ROUTES = ("cnn", "slayer")
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Model(Settings):
+    """A built-in architecture or a `FILE.py:FACTORY`, and the keyword arguments that it is called with."""
+
+    architecture: str | None = None
+    factory: str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _names_one(self) -> "Model":
+        if (self.architecture is None) == (self.factory is None):
+            raise ValueError("give either architecture or factory")
+        return self
+
+
+class Data(Settings):
+    source: str
+    split: tuple[Share, Share, Share] = (0.8, 0.1, 0.1)  # training, validation, test
+    split_seed: NonNegativeInt = (
+        0  # apart from the recipe's seed, so that other seeds meet the same test data
+    )
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> "Data":
+        if abs(sum(self.split) - 1) > 1e-6:
+            raise ValueError(f"split adds up to {sum(self.split):g}, not 1")
+        return self
+
+
+class Training(Settings):
+    """AdamW under a one-cycle learning rate."""
+
+    epochs: PositiveInt = 20
+    batch_size: PositiveInt = 64
+    learning_rate: PositiveFloat = 2e-3  # the cycle's peak
+    weight_decay: NonNegativeFloat = 0.0
+    patience: PositiveInt | None = None  # stop after this many epochs without a better validation loss
+    gradient_clip: PositiveFloat | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["float32", "bfloat16"] = "float32"
+
+
+class Recipe(Settings):
+    """What every route's recipe has."""
+
+    route: str
+    seed: NonNegativeInt = 0
+    model: Model
+    data: Data
+    training: Training = Training()
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a route hands back: its NetX file, and the scores on test data of each model, by a name for it."""
+
+    path: Path
+    scores: dict[str, dict[str, float]]
+    test_samples: int
+    notes: tuple[str, ...] = ()
+
+
+def route_of(name: str) -> ModuleType:
+    return import_module(f"toolchain.training.{name}")
+
+
+def load_recipe(path: Path, data: Path | str | None = None) -> Recipe:
+    """Read and check a recipe, whose paths start from its own folder. `data` replaces its data source."""
+    if not path.is_file():
+        raise InputError(f"there is no recipe {path}")
+    table = read_toml(path)
+    if table.get("route") not in ROUTES:
+        raise InputError(f"{path}: route: should be {' or '.join(map(repr, ROUTES))}")
+    model, source = table.get("model"), table.get("data")
+    if isinstance(model, dict) and isinstance(model.get("factory"), str):
+        model["factory"] = str(path.parent / model["factory"])
+    if isinstance(source, dict) and data is not None:
+        source["source"] = str(data)
+    elif isinstance(source, dict) and (beside := path.parent / str(source.get("source"))).exists():
+        source["source"] = str(beside)
+    return validate(route_of(table["route"]).RECIPE, table, path)
