@@ -10,6 +10,7 @@ LIMITS = {
     "steps of delay": 1_000,
     "pixels": 50_000_000,
     "values": 1_000_000_000,  # in one sample, over all its steps
+    "unpacked bytes": 2_000_000_000,  # of a compressed array, which cannot be read in part
 }
 
 

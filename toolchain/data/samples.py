@@ -25,6 +25,8 @@ class Samples:
     are_images: bool = False
     groups: np.ndarray | None = None  # each sample's sequence or recording, which no split may cut
     note: str = ""  # what a summary must say of this data, such as that it is synthetic
+    pixel_bits: int | None = None  # of image files that hold whole numbers
+    are_events: bool = False  # recordings of any length, which are silent after `steps`
 
     def __len__(self) -> int:
         return len(self.names)
@@ -37,3 +39,10 @@ class Samples:
             labels=None if self.labels is None else self.labels[indices],
             groups=None if self.groups is None else self.groups[indices],
         )
+
+    def spread(self, count: int) -> np.ndarray:
+        """The indices of at most `count` samples, evenly spaced."""
+        return np.linspace(0, len(self) - 1, min(count, len(self)), dtype=np.int64)
+
+    def noting(self, remark: str) -> "Samples":
+        return replace(self, note=f"{self.note} {remark}".strip())

@@ -1,0 +1,67 @@
+"""NumPy's files, mapped into memory where they allow it, and never unpickled."""
+
+import math
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+
+_DAMAGE = (ValueError, EOFError, SyntaxError, TypeError, TokenError, RuntimeError, OverflowError)
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error)
+
+
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of a .npz file by name, or that of a .npy file as `data`."""
+    try:
+        with path.open("rb") as file:
+            if path.suffix.lower() == ".npy":
+                return {"data": _mapped(path, file, path.stat().st_size)}
+            with zipfile.ZipFile(file) as archive:
+                members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+                packed = sum(member.file_size for member in members if member.compress_type)
+                check_limit(str(path), packed, "unpacked bytes")
+                return {member.filename[:-4]: _member(path, file, archive, member) for member in members}
+    except InputError:
+        raise
+    except (*_DAMAGE, *_ZIP_DAMAGE) as error:
+        raise InputError(f"{path} is not a readable NumPy file: {error}") from None
+
+
+def _member(path: Path, file: IO[bytes], archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    with archive.open(member) as stream:
+        if member.compress_type:
+            _header(path, stream, member.file_size)
+            stream.seek(0)
+            return npy.read_array(stream, allow_pickle=False)
+    file.seek(
+        member.header_offset + 26
+    )  # the lengths of the name and the extra field end a ZIP entry's header
+    file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+    return _mapped(path, file, file.tell() + member.file_size)
+
+
+def _mapped(path: Path, file: IO[bytes], end: int) -> np.ndarray:
+    shape, fortran, dtype = _header(path, file, end)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.asarray(np.memmap(path, dtype, "r", file.tell(), shape, "F" if fortran else "C"))
+
+
+def _header(path: Path, file: IO[bytes], end: int) -> tuple[tuple[int, ...], bool, np.dtype]:
+    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran, dtype = read(file)
+    if dtype.hasobject:
+        raise InputError(f"{path} holds pickled Python objects, which are never loaded: save plain arrays")
+    if file.tell() + math.prod(shape) * dtype.itemsize > end:
+        raise InputError(
+            f"{path} is cut short: it does not hold the array of shape {shape} that it announces"
+        )
+    return shape, fortran, dtype

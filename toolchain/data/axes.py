@@ -1,0 +1,74 @@
+"""Which axes of an array are samples and time. The order is SLAYER's, and either may be left out."""
+
+from dataclasses import dataclass
+
+from toolchain.errors import InputError
+from toolchain.network import Shape
+from toolchain.network.shapes import shape_text
+
+
+@dataclass(frozen=True)
+class Reading:
+    samples: int
+    shape: Shape
+    steps: int | None
+
+    def __str__(self) -> str:
+        time = "held constant" if self.steps is None else f"over {self.steps:,} steps"
+        return f"{self.samples:,} sample{'s' * (self.samples != 1)} of {shape_text(self.shape)} {time}"
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return (self.samples, *self.shape) + (() if self.steps is None else (self.steps,))
+
+
+def readings(axes: tuple[int, ...], shape: Shape | None, timed: bool | None = None) -> list[Reading]:
+    """Every way to read an array as samples of `shape`. With no shape to go by, the first axis is samples."""
+    if shape is None:
+        return _unguided(axes, timed)
+    for spelling in _spellings(shape):
+        found = [
+            Reading(axes[0] if first else 1, shape, axes[-1] if last else None)
+            for first, last in ((1, 0), (0, 1), (1, 1), (0, 0))
+            if axes[first : len(axes) - last] == spelling and timed in (None, bool(last))
+        ]
+        if found:
+            return found
+    return []
+
+
+def _spellings(shape: Shape) -> list[Shape]:
+    """A lone channel may be left out, and so may the height of a 1-D signal."""
+    if len(shape) == 1:
+        return [shape]
+    channels, height, width = shape
+    short = {
+        (height, width): channels == 1,
+        (channels, width): height == 1,
+        (width,): channels == height == 1,
+    }
+    return [shape, *(spelling for spelling, allowed in short.items() if allowed)]
+
+
+def _unguided(axes: tuple[int, ...], timed: bool | None) -> list[Reading]:
+    has_time = len(axes) % 2 == 1 if timed is None else timed
+    shape = axes[1 : len(axes) - has_time]
+    if len(shape) == 2:
+        shape = shape[0], 1, shape[1]
+    return [Reading(axes[0], shape, axes[-1] if has_time else None)] if len(shape) in (1, 3) else []
+
+
+def only_reading(found: list[Reading], axes: tuple[int, ...], shape: Shape | None, origin: str) -> Reading:
+    if len(found) > 1:
+        raise InputError(
+            f"{origin} has shape {axes}, which is ambiguous: it could be {' or '.join(map(str, found))}. "
+            f"Give it both axes: {' or '.join(str((one.samples, *one.shape, one.steps or 1)) for one in found)}"
+            ", with --steps for a held input"
+        )
+    if not found:
+        wanted = ", ".join(map(str, shape)) if shape else "features or channels, height, width"
+        raise InputError(
+            f"{origin} has shape {axes}, and needs (samples, {wanted}, steps), "
+            "of which samples and steps may be left out"
+        )
+    return found[0]

@@ -1,0 +1,157 @@
+"""From samples to the first layer's integers. `toolchain.network.Encoding` defines the encoders."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from toolchain.activity import INPUT_LIMIT, Inputs
+from toolchain.data.samples import Samples
+from toolchain.data.scale import check_extremes, check_scale
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+from toolchain.network import Encoding, Network, SigmaDelta
+from toolchain.network.interface import EncodingKind
+from toolchain.network.shapes import shape_text
+
+KINDS = get_args(EncodingKind)
+
+
+def encode(
+    samples: Samples,
+    network: Network,
+    *,
+    kind: str | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    stream: bool = False,
+) -> Inputs:
+    """Encode on demand, by `kind` or else as the model records. With `stream`, `delta` runs on across samples."""
+    encoding = network.interface.encoding
+    if samples.shape != network.input_shape:
+        given, wanted = shape_text(samples.shape), shape_text(network.input_shape)
+        raise InputError(f"the samples have shape {given}, and the model takes {wanted}")
+    if kind is None and encoding.kind == "raw" and samples.are_images:
+        raise InputError(
+            "the model does not record how images become its input: choose --encode direct, rate or delta"
+        )
+    kind = kind or encoding.kind
+    if kind not in KINDS:
+        raise InputError(f"unknown encoding {kind!r}: choose from {', '.join(KINDS)}")
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; it cannot be negative")
+    steps = _steps(samples, network, steps, stream)
+    encoder = _Encoder(samples, encoding, steps, seed, stream)
+    inputs = Inputs(len(samples), steps, getattr(encoder, kind))
+    if samples.steps or kind in ("rate", "delta"):
+        check_limit("an encoded sample", math.prod(samples.shape) * steps, "values")
+    if encoding.sample_range and (kind != "raw" or encoding.kind == "raw"):
+        check_scale(samples, encoding.sample_range)
+    return inputs
+
+
+def _steps(samples: Samples, network: Network, asked: int | None, stream: bool) -> int:
+    recorded = network.interface.steps
+    if asked is None:
+        video = 1 if stream and isinstance(network.layers[0].neuron, SigmaDelta) else None
+        steps = (samples.are_events and recorded) or samples.steps or recorded or video
+        if steps is None:
+            raise InputError(
+                "the data has no time axis and the model records no number of steps: give --steps"
+            )
+        return steps
+    if samples.steps and 1 < samples.steps < asked and not samples.are_events:
+        raise InputError(f"{asked:,} steps were asked for, and the data has only {samples.steps:,}")
+    return asked
+
+
+@dataclass(frozen=True)
+class _Encoder:
+    """A method per kind of encoding, each fit to be `Inputs.read`."""
+
+    samples: Samples
+    encoding: Encoding
+    steps: int
+    seed: int
+    stream: bool
+
+    def raw(self, start: int, stop: int) -> np.ndarray:
+        values = self._values(start, stop)
+        whole = _events(values)
+        if values.dtype.kind == "f" and (whole != values).any():
+            raise InputError(
+                f"the data holds fractions, such as {values[whole != values][0]:g}, and raw input is whole "
+                "numbers: choose --encode direct, rate or delta"
+            )
+        return whole
+
+    def direct(self, start: int, stop: int) -> np.ndarray:
+        values = self._standardised(start, stop)
+        values *= self.encoding.scale
+        if self.encoding.offset:
+            values += self.encoding.offset
+        return _events(np.rint(values, out=values))
+
+    def delta(self, start: int, stop: int) -> np.ndarray:
+        before = int(self.stream and start > 0)
+        levels = self.direct(start - before, stop)
+        changes = np.zeros((*levels.shape[:-1], self.steps), np.int32)
+        changes[..., : levels.shape[-1]] = np.diff(levels, prepend=np.int32(0))
+        if self.stream:
+            changes[1:, ..., 0] -= levels[:-1, ..., -1]
+        return _events(changes[before:])
+
+    def rate(self, start: int, stop: int) -> np.ndarray:
+        encoding, values = self.encoding, self._standardised(start, stop)
+        # Only a model that was made for rate coding knows its range, beyond which a value saturates.
+        if (
+            not (encoding.kind == "rate" and encoding.sample_range)
+            and not 0 <= values.min() <= values.max() <= 1
+        ):
+            raise InputError(
+                f"rate coding needs values from 0 to 1, and these run from {values.min():g} to {values.max():g}"
+            )
+        chance = encoding.rate_min + (encoding.rate_max - encoding.rate_min) * values.clip(0, 1)
+        spikes = np.empty((*values.shape[:-1], self.steps), np.int8)
+        for limits, out in zip(np.rint(chance * 2**16).astype(np.int32, order="C"), spikes, strict=True):
+            # Seeded by the sample itself, so that neither its place nor its neighbours matter.
+            bits = np.random.SFC64([self.seed, zlib.crc32(limits)]).random_raw(-(-out.size // 4))
+            np.less(bits.view(np.uint16)[: out.size].reshape(out.shape), limits, out=out.view(bool))
+        return spikes
+
+    def _values(self, start: int, stop: int) -> np.ndarray:
+        """The samples with a time axis of `steps`, or of 1 if they are held."""
+        values = self.samples.read(np.arange(start, min(stop, len(self.samples))))
+        if self.samples.steps is None:
+            return values[..., None]
+        if self.samples.are_events and self.steps > self.samples.steps:
+            return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, self.steps - self.samples.steps)])
+        return values[..., : self.steps]
+
+    def _standardised(self, start: int, stop: int) -> np.ndarray:
+        encoding, values = self.encoding, self._values(start, stop)
+        if encoding.sample_range:
+            check_extremes(values, encoding.sample_range)
+        values = values.astype(np.float64)
+        per_channel = (-1,) + (1,) * (values.ndim - 2)
+        if (encoding.mean, encoding.std) != (Encoding.mean, Encoding.std):
+            values -= np.reshape(encoding.mean, per_channel)
+            values /= np.reshape(encoding.std, per_channel)
+        return values
+
+
+def _events(values: np.ndarray) -> np.ndarray:
+    """As integers, if they fit a graded event."""
+    if values.dtype in (np.bool_, np.int8):
+        return np.ascontiguousarray(values, np.int8)
+    least, most = float(values.min()), float(values.max())
+    if not (math.isfinite(least) and math.isfinite(most)):
+        raise InputError("the data holds NaN or infinity")
+    if least < -INPUT_LIMIT or most >= INPUT_LIMIT:
+        raise InputError(
+            f"the input holds {least if least < -INPUT_LIMIT else most:,.0f}, beyond the 24 bits of an event "
+            f"({-INPUT_LIMIT:,} to {INPUT_LIMIT - 1:,})"
+        )
+    return np.ascontiguousarray(values, np.int32)

@@ -1,0 +1,99 @@
+"""One image file as (channels, height, width) in [0, 1]."""
+
+import math
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from toolchain.errors import InputError
+from toolchain.limits import LIMITS, check_limit
+from toolchain.network import Shape
+
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM", "GIF")
+ASPECT_TOLERANCE = 0.02
+
+# Our own limit is lower than the one that Pillow warns at.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def decode(path: Path) -> np.ndarray:
+    """The pixels as stored, (height, width, bands), upright and without alpha."""
+    try:
+        if path.suffix.lower() in (".tif", ".tiff") and (bands := _multispectral(path)) is not None:
+            return bands
+        return _picture(path)
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise InputError(f"{path} is too large; the limit is {LIMITS['pixels']:,} pixels") from None
+    except Exception as error:  # on a damaged file, decoders raise errors of nearly any type
+        raise InputError(f"{path} is not a readable image: {error}") from None
+
+
+def _picture(path: Path) -> np.ndarray:
+    with Image.open(path, formats=FORMATS) as file:
+        check_limit(str(path), file.width * file.height, "pixels")
+        if file.format != "MPO" and getattr(file, "is_animated", False):
+            raise InputError(f"{path} holds several frames: save each as an image of its own")
+        ImageOps.exif_transpose(file, in_place=True)
+        if file.mode.startswith(("I", "F")):
+            return np.atleast_3d(file)
+        mode = "L" if file.mode in ("1", "L", "LA") else "RGB"
+        if file.has_transparency_data:
+            return _without_alpha(np.asarray(file.convert(f"{mode}A")), path)
+        return np.atleast_3d(file if file.mode == mode else file.convert(mode))
+
+
+def _multispectral(path: Path) -> np.ndarray | None:
+    """The bands of a TIFF that Pillow would refuse or cut to 8 bits, or None for a plain picture."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        series, page = file.series[0], file.pages.first
+        check_limit(str(path), page.imagewidth * page.imagelength, "pixels")
+        check_limit(str(path), math.prod(series.shape) * series.dtype.itemsize, "unpacked bytes")
+        is_colour = page.photometric != tifffile.PHOTOMETRIC.MINISBLACK and series.dtype == np.uint8
+        has_alpha = page.samplesperpixel in (2, 4) and any(page.extrasamples)
+        if len(series.pages) == 1 and (
+            series.ndim == 2 or (is_colour and (has_alpha or not page.extrasamples))
+        ):
+            return None
+        bands = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
+    bands = bands.reshape(*bands.shape[:2], -1)
+    return _without_alpha(bands, path) if has_alpha else bands
+
+
+def _without_alpha(pixels: np.ndarray, path: Path) -> np.ndarray:
+    if pixels[..., -1].min() < _white(pixels):
+        raise InputError(f"{path} has transparent pixels, which have no one value: give it a background")
+    return pixels[..., :-1]
+
+
+def _white(pixels: np.ndarray) -> int:
+    return np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+
+
+def read_image(path: Path, shape: Shape) -> np.ndarray:
+    """Float32 of that shape: grey and RGB are turned into each other, and the size is changed to fit."""
+    pixels = decode(path)
+    (height, width, bands), channels = pixels.shape, shape[0]
+    if bands != channels and {bands, channels} != {1, 3}:
+        raise InputError(f"{path} has {bands} channels, where {channels} are needed")
+    if abs(width * shape[1] / (height * shape[2]) - 1) > ASPECT_TOLERANCE:
+        raise InputError(
+            f"{path} is {width}x{height} pixels, and resizing it to {shape[2]}x{shape[1]} would distort it: "
+            "crop it to those proportions"
+        )
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise InputError(f"{path} holds NaN or infinity")
+    planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+    if bands > channels:
+        red, green, blue = planes  # luma, written so that grey stored as RGB keeps its exact value
+        planes = (green + 0.299 * (red - green) + 0.114 * (blue - green))[None]
+    if (height, width) != shape[1:]:
+        method = Image.Resampling.BOX if width > shape[2] else Image.Resampling.BILINEAR
+        planes = np.stack([Image.fromarray(plane).resize((shape[2], shape[1]), method) for plane in planes])
+    planes /= _white(pixels)
+    return np.broadcast_to(planes, shape)

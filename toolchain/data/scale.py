@@ -1,0 +1,55 @@
+"""Refusing data that is on another scale than the model was trained on."""
+
+import numpy as np
+
+from toolchain.data.samples import Samples
+from toolchain.errors import InputError
+
+PROBED_SAMPLES = 16
+PROBED_VALUES = 4_000_000
+MARGIN, OUTLIER_SHARE = 0.25, 0.02  # so many values may lie so many spans outside the training range
+FAR = 10  # spans outside it, where no value may lie
+FAINTEST = 1 / 100  # of the training peak
+FAINTEST_DEEP_IMAGES = 1 / 15  # a 12-bit camera fills a sixteenth of a 16-bit file
+
+Range = tuple[float, float]
+
+
+def check_scale(samples: Samples, trained: Range) -> None:
+    """Judge a spread of the samples, before any work is done."""
+    size = int(np.prod(samples.shape)) * (samples.steps or 1)
+    values = samples.read(samples.spread(min(PROBED_SAMPLES, 1 + PROBED_VALUES // size)))
+    seen = float(values.min()), float(values.max())
+    low, high = _widened(trained, MARGIN)
+    if np.count_nonzero((values < low) | (values > high)) > OUTLIER_SHARE * values.size:
+        raise _refusal(seen, trained)
+    if samples.pixel_bits == 8 and _is_unit(trained):
+        return  # their scale is certain, so faint ones are merely dark
+    many_deep_images = samples.pixel_bits is not None and len(values) == PROBED_SAMPLES
+    faintest = FAINTEST_DEEP_IMAGES if many_deep_images else FAINTEST
+    if 0 < max(map(abs, seen)) < faintest * max(map(abs, trained)):
+        raise _refusal(seen, trained)
+
+
+def check_extremes(values: np.ndarray, trained: Range) -> None:
+    """Catch, as it is read, a sample that is far off among good ones."""
+    seen = float(values.min()), float(values.max())
+    low, high = _widened(trained, FAR)
+    if seen[0] < low or seen[1] > high:
+        raise _refusal(seen, trained)
+
+
+def _is_unit(trained: Range) -> bool:
+    return trained[0] >= 0 and 0.1 < trained[1] <= 1
+
+
+def _widened(trained: Range, spans: float) -> Range:
+    low, high = (0, 1) if _is_unit(trained) else trained
+    return low - spans * (high - low), high + spans * (high - low)
+
+
+def _refusal(seen: Range, trained: Range) -> InputError:
+    return InputError(
+        f"the data is on another scale than the model's: its values run from {seen[0]:.4g} to {seen[1]:.4g}, "
+        f"and the model was trained on {trained[0]:.4g} to {trained[1]:.4g}. Rescale the data"
+    )
