@@ -1,0 +1,51 @@
+"""`bench setup-lava`: install Lava into the running environment."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+
+from toolchain.errors import CheckFailed, InputError
+
+WHEELS = {"lava-nc": "0.10.0", "lava-dl": "0.6.0"}
+
+# What Lava imports beyond the toolchain's own dependencies: module, and the package that brings it.
+IMPORTED = {
+    "asteval": "asteval",
+    "networkx": "networkx",
+    "ninja": "ninja",
+    "psutil": "psutil",
+    "sklearn": "scikit-learn",
+    "torch": "torch",
+}
+
+TRY_IMPORT = "from toolchain.lava_bridge.compat import import_netx; import_netx()"
+
+
+def command() -> None:
+    """Install lava-nc and lava-dl, and what they import. What is already there is left alone."""
+    if missing := [package for module, package in IMPORTED.items() if find_spec(module) is None]:
+        _install(*missing)
+    if wheels := [f"{name}=={version}" for name, version in WHEELS.items() if _version(name) != version]:
+        # Their pins (Python 3.10, NumPy 1, torch 2.3) would downgrade the environment, and are not needed.
+        _install("--no-deps", "--ignore-requires-python", *wheels)
+    trial = subprocess.run([sys.executable, "-c", TRY_IMPORT], capture_output=True, text=True)
+    if trial.returncode:
+        reason = trial.stderr.strip().rpartition("\n")[2]
+        raise CheckFailed(f"Lava is installed, but does not import: {reason}")
+    print(" and ".join(f"{name} {version}" for name, version in WHEELS.items()), "are ready.")
+
+
+def _version(package: str) -> str | None:
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _install(*arguments: str) -> None:
+    if find_spec("pip") is None:
+        raise InputError(f"this environment has no pip: run {sys.executable} -m ensurepip")
+    if subprocess.run([sys.executable, "-m", "pip", "install", *arguments]).returncode:
+        raise InputError(f"pip install {' '.join(arguments)} failed; its message is above")
