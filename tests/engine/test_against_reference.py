@@ -1,0 +1,82 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from random_networks import random_inputs, random_network
+from reference import reference_traces
+
+from toolchain import engine
+from toolchain.activity import Inputs, Simulation
+from toolchain.network import INPUT, Cuba, Layer, Network, Projection, SigmaDelta, Subtractive
+
+seeds = st.integers(0, 2**32)
+
+
+def assert_matches_reference(network, inputs, steps=None, stream=False):
+    expected = reference_traces(network, inputs, steps, stream)
+    for ours, theirs in zip(engine.trace(network, inputs, steps, stream), expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    result = engine.simulate(network, Inputs.of(inputs, steps), stream=stream, threads=2)
+    recount = Simulation.from_traces(network, inputs, expected, 0)
+    np.testing.assert_array_equal(result.outputs, recount.outputs)
+    np.testing.assert_array_equal(result.synops, recount.synops)
+    np.testing.assert_equal(vars(replace(result.activity, overflows=None)), vars(recount.activity))
+    return result
+
+
+@settings(max_examples=150)
+@given(seeds, st.booleans(), st.sampled_from([1, 5, 37]))
+def test_random_networks(seed, stream, steps):
+    network = random_network(seed)
+    assert_matches_reference(network, random_inputs(seed, network, 3, steps), stream=stream)
+
+
+@settings(max_examples=40)
+@given(seeds, st.booleans())
+def test_held_input(seed, stream):
+    network = random_network(seed)
+    assert_matches_reference(network, random_inputs(seed, network, 2, 1), 35, stream)
+
+
+@settings(max_examples=30)
+@given(seeds)
+def test_layers_wider_than_a_block_and_a_tile(seed):
+    network = random_network(seed, widest=200)
+    assert_matches_reference(network, random_inputs(seed, network, 2, 4))
+
+
+@settings(max_examples=60)
+@given(seeds, st.sampled_from([1, 3, 7, 12, 17, 23]))
+def test_graded_input_up_to_overflow(seed, bits):
+    network = random_network(seed)
+    shape = (2, *network.input_shape, 8)
+    assert_matches_reference(network, np.random.default_rng(seed).integers(-(2**bits), 2**bits, shape))
+
+
+@given(seeds, st.integers(7, 23), st.integers(-16, 16))
+def test_weights_of_any_width(seed, bits, exponent):
+    rng = np.random.default_rng(seed)
+    weights = rng.integers(-(2**bits), 2**bits + 1, (2, 5, 9))
+    projections = Projection(INPUT, (9,), weights[0], exponent=exponent), Projection(INPUT, (9,), weights[1])
+    network = Network((9,), (Layer((5,), Cuba(output="voltage", voltage_decay=900), projections),))
+    assert_matches_reference(network, random_inputs(seed, network))
+
+
+@pytest.mark.parametrize("weight", [-128, 127])
+@pytest.mark.parametrize("value", [1, -1, 4, 15, 16])
+def test_sums_that_would_not_fit_16_bits(weight, value):
+    weights = np.full((3, 1500), weight)
+    weights[0, 0] = 1
+    network = Network(
+        (1500,), (Layer((3,), SigmaDelta(role="output"), (Projection(INPUT, (1500,), weights),)),)
+    )
+    result = assert_matches_reference(network, np.full((1, 1500, 1), value))
+    assert result.outputs[0, 1] == 1500 * weight * value
+
+
+@pytest.mark.parametrize("neuron", [Cuba(10), Subtractive(10), SigmaDelta(1)])
+def test_all_zero_weights(neuron):
+    network = Network((4,), (Layer((2,), neuron, (Projection(INPUT, (4,), np.zeros((2, 4))),)),))
+    assert assert_matches_reference(network, np.ones((1, 4, 3), int)).synops == 0

@@ -1,0 +1,125 @@
+"""The compiled loop: sample by sample, a span of steps at a time, stage by stage, tile by tile."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numba import from_dtype, njit, types
+
+from toolchain.engine.dynamics import step_cuba, step_sigma_delta, step_subtractive
+from toolchain.engine.events import emit, record, slot_parts, slot_stride
+from toolchain.engine.lanes import Record, clear, copy, int32s, kernel
+from toolchain.engine.records import CALL, CUBA, RELAY, ROUTE, STAGE, SUBTRACTIVE, SYNAPSES
+from toolchain.engine.synapses import drive_stride, project
+
+
+@kernel
+def read_host(stage: Record, call: Record, steps: int, first: int) -> None:
+    """Turn a tile of the host's input, which has time last, into a drive for each step."""
+    order, drive, stride = int32s(stage.order, first), int32s(call.drive, 0), drive_stride(stage)
+    length = call.input_steps
+    start = call.sample * stage.size * length + (0 if stage.held else call.step)
+    inputs = int32s(call.inputs, start)
+    for neuron in range(min(stage.tile, stage.size - first)):
+        at = order[neuron] * length
+        for offset in range(steps):
+            drive[offset * stride + neuron] = inputs[at + offset]
+
+
+@kernel
+def run_tile(
+    stage: Record, stages: np.ndarray, synapses: np.ndarray, call: Record, step: int, steps: int, first: int
+) -> None:
+    count, stride = min(stage.tile, stage.padded - first), drive_stride(stage)
+    drives = 1 if stage.held else steps
+    for offset in range(drives):
+        clear(int32s(call.drive, offset * stride), count)
+    if stage.order:
+        read_host(stage, call, drives, first)
+    for index in range(stage.first_synapses, stage.last_synapses):
+        project(stage, synapses[index], stages[synapses[index].source], call, step, drives, first)
+    if stage.kind == RELAY:
+        for offset in range(drives):
+            emit(stage, call, int32s(call.drive, offset * stride), offset, first, count, steps // drives)
+        return
+    output = int32s(call.output, 0)
+    for offset in range(steps):
+        drive = int32s(call.drive, 0 if stage.held else offset * stride)
+        if stage.kind == CUBA:
+            step_cuba(stage, drive, output, first, count)
+        elif stage.kind == SUBTRACTIVE:
+            step_subtractive(stage, drive, output, first, count)
+        else:
+            step_sigma_delta(stage, drive, output, first, count)
+        emit(stage, call, output, step + offset, first, count, np.int64(1))
+        record(stage, call, output, step + offset, first, count)
+
+
+@kernel
+def route(stage: Record, source: Record, call: Record, step: int) -> None:
+    """Add each event to its target in a ring of coming steps, and send what is due."""
+    senders, values, directory = slot_parts(source, source.slots + step * slot_stride(source))
+    ring, routes, position = int32s(stage.state, 0), int32s(stage.routes, 0), int32s(stage.ring_position, 0)
+    now, length, binary = np.int64(position[0]), stage.ring_size, source.binary
+    for event in range(directory[2 * (source.padded >> 4)]):
+        ahead = routes[senders[event]]
+        if ahead >= 0:
+            ring[now + ahead - (length if now + ahead >= length else 0)] += 1 if binary else values[event]
+    due = int32s(stage.state, now)
+    emit(stage, call, due, step, np.int64(0), stage.padded, np.int64(1))
+    record(stage, call, due, step, np.int64(0), stage.padded)
+    clear(due, stage.padded)
+    position[0] = 0 if now + stage.padded == length else now + stage.padded
+
+
+@kernel
+def run_stage(stage: Record, stages: np.ndarray, synapses: np.ndarray, call: Record, steps: int) -> None:
+    together = 1 if stage.loop_slot or stage.kind == ROUTE else steps
+    for step in range(0, steps, together):
+        if stage.kind == ROUTE:
+            route(stage, stages[stage.source], call, step)
+            continue
+        for first in range(0, stage.size, stage.tile):
+            run_tile(stage, stages, synapses, call, step, together, first)
+        if stage.loop_slot:
+            copy(int32s(stage.slots, step * stage.slot_size), int32s(stage.loop_slot, 0), stage.slot_size)
+
+
+@kernel
+def synops_so_far(stages: np.ndarray) -> int:
+    total = 0
+    for index in range(len(stages)):
+        stage = stages[index]
+        if stage.fan_out:
+            counts, fan_out = int32s(stage.counts, 0), int32s(stage.fan_out, 0)
+            for neuron in range(stage.padded):
+                total += np.int64(counts[neuron]) * fan_out[neuron]
+    return total
+
+
+@cache
+def compiled() -> Callable:
+    """The kernel's entry point, compiled on first use and cached on disk."""
+    # Numba's cache watches this file alone, but it is also keyed by the closure: so enclose the sources.
+    sources = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+    def run(calls: np.ndarray, stages: np.ndarray, synapses: np.ndarray, synops: np.ndarray) -> int:
+        call = calls[0]
+        for sample in range(len(synops)):
+            call.sample = sample
+            if call.from_rest:
+                copy(int32s(call.rest, 0), int32s(call.memory, 0), call.memory_size)
+            for step in range(call.first_step, call.last_step, call.span):
+                call.step = step
+                for index in range(len(stages)):
+                    if stages[index].active:
+                        run_stage(
+                            stages[index], stages, synapses, call, min(call.span, call.last_step - step)
+                        )
+            synops[sample] = synops_so_far(stages)
+        return sources
+
+    arrays = (from_dtype(dtype)[::1] for dtype in (CALL, STAGE, SYNAPSES, np.dtype(np.int64)))
+    return njit(types.int64(*arrays), cache=True, nogil=True, error_model="numpy")(run)

@@ -1,0 +1,161 @@
+"""From a network to the stages that run it. A plan is read-only, and every thread shares it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toolchain.engine import packing
+from toolchain.engine.lanes import LANES
+from toolchain.engine.packing import pack_neurons, whole
+from toolchain.engine.records import CUBA, RELAY, ROUTE, SIGMA_DELTA, SUBTRACTIVE
+from toolchain.engine.synapses import BLOCK_WIDTHS
+from toolchain.network import (
+    FULL_DECAY,
+    INPUT,
+    STATE_BITS,
+    STATE_SHIFT,
+    Cuba,
+    Layer,
+    Network,
+    Projection,
+    Shape,
+    SigmaDelta,
+)
+
+TILE_NEURONS = 384  # about what keeps a span's drive in the first-level cache
+NEVER = 2**31 - 1
+
+Fields = dict[str, Any]
+"""A record's fields, with arrays in place of their addresses."""
+
+
+@dataclass(eq=False)
+class Stage:
+    shape: Shape
+    fields: Fields
+    state: np.ndarray | None = None  # at step 0
+    recurrent: bool = False
+    first_step: int = 0  # sigma-delta neurons start before their window
+
+
+class Plan:
+    def __init__(self, network: Network) -> None:
+        self.stages: list[Stage] = []
+        self.synapses: list[Fields] = []
+        self.outputs: dict[int, int] = {}  # for the input and each layer, the stage that sends its events
+        self.neurons: list[int] = []  # for each layer, the stage of its neurons
+        self.depth = network.depth
+        if network.layers[0].projections:
+            self.outputs[INPUT] = self._add(
+                network.input_shape, kind=RELAY, **_host_fields(network.input_shape)
+            )
+        for index, layer in enumerate(network.layers):
+            self.neurons.append(neurons := self._add_layer(layer, index))
+            if isinstance(layer.neuron, SigmaDelta):
+                self.stages[neurons].first_step = -network.lags[index]
+            self.outputs[index] = self._add_delay(layer, neurons) if layer.delay.any() else neurons
+        for source, stage in self.outputs.items():
+            self.stages[stage].fields["fan_out"] = pack_neurons(network.fan_out(source))
+
+    def _add(self, shape: Shape, state: np.ndarray | None = None, **fields: Any) -> int:
+        size, channels = math.prod(shape), shape[0]
+        tile = min(channels * whole(max(TILE_NEURONS // channels, 1)), whole(size))
+        layout = {"size": size, "padded": whole(size), "channels": channels, "tile": tile}
+        self.stages.append(Stage(shape, layout | fields, state))
+        return len(self.stages) - 1
+
+    def _add_route(self, shape: Shape, source: int, routes: np.ndarray, steps: int, binary: bool) -> int:
+        ring = np.zeros(steps * whole(math.prod(shape)), np.int32)
+        fields = {"source": source, "routes": pack_neurons(routes), "ring_size": ring.size, "binary": binary}
+        index = self._add(shape, ring, kind=ROUTE, **fields)
+        self.stages[index].first_step = -self.depth
+        return index
+
+    def _add_delay(self, layer: Layer, source: int) -> int:
+        routes = packing.unpack_neurons(np.arange(layer.size), layer.shape)
+        routes = routes + layer.spread(layer.delay).astype(np.int64) * whole(layer.size)
+        binary = self.stages[source].fields["binary"]
+        return self._add_route(layer.shape, source, routes, int(layer.delay.max()) + 1, binary)
+
+    def _source_of(self, projection: Projection) -> int:
+        source = self.outputs[projection.source]
+        if projection.pool == (1, 1):
+            return source
+        return self._add_route(projection.pooled_grid, source, packing.pool_targets(projection), 1, False)
+
+    def _add_layer(self, layer: Layer, index: int) -> int:
+        sources = {p: self._source_of(p) for p in layer.projections if p.source != index}
+        fields = _neuron_fields(layer) | {"first_synapses": len(self.synapses)}
+        exponent = min((p.exponent for p in layer.projections), default=0)
+        fields["drive_shift"] += exponent
+        for projection in layer.projections:
+            self._add_synapses(projection, sources.get(projection, len(self.stages)), exponent)
+        if not layer.projections:
+            fields |= _host_fields(layer.shape)
+        else:
+            fields["from_host"] = all(p.source == INPUT and p.pool == (1, 1) for p in layer.projections)
+        if len(layer.projections) == 1 and layer.kind == "conv" and exponent == 0:
+            fields["wrap_shift"] = 32 - STATE_BITS
+        stage = self._add(layer.shape, last_synapses=len(self.synapses), **fields)
+        self.stages[stage].recurrent = len(sources) < len(layer.projections)
+        return stage
+
+    def _add_synapses(self, projection: Projection, source: int, exponent: int) -> None:
+        runs = packing.source_runs(projection)
+        for plane, shift in packing.byte_planes(projection.kernel):
+            shift += projection.exponent - exponent
+            if shift >= 32:
+                break
+            weights = packing.pack_weights(plane, projection.groups, BLOCK_WIDTHS[-1])
+            self.synapses.append(
+                {
+                    "source": source,
+                    "is_loop": source == len(self.stages),
+                    "weights": weights,
+                    "rows": weights.shape[1],
+                    "width": weights.shape[2],
+                    "largest": max(int(plane.max()), -int(plane.min())),
+                    "shift": shift,
+                    "runs": runs,
+                    "run_count": runs.shape[1],
+                }
+            )
+
+
+def _host_fields(shape: Shape) -> Fields:
+    return {"order": pack_neurons(np.arange(math.prod(shape)).reshape(shape)), "from_host": True}
+
+
+def _neuron_fields(layer: Layer) -> Fields:
+    """Parameters in the state's units, the flags that pick a variant, and the state at rest."""
+    neuron, start = layer.neuron, 0
+    if isinstance(neuron, SigmaDelta):
+        shift, decays, delta_only = STATE_SHIFT + neuron.spike_exp, [], neuron.role == "input"
+        fields: Fields = {"kind": SIGMA_DELTA, "delta_only": delta_only, "drive_shift": shift * delta_only}
+        states = 1 if delta_only else 2
+    else:
+        shift, decays = STATE_SHIFT, [neuron.voltage_decay, neuron.current_decay]
+        has_current = bool((neuron.current_decay < FULL_DECAY).any())
+        fields = {"drive_shift": shift, "has_current": has_current, "has_leak": neuron.voltage_decay.any()}
+        states = 1 + has_current
+        if isinstance(neuron, Cuba):
+            fields |= {"kind": CUBA, "norm_exp": neuron.norm_exp, "graded": neuron.is_graded}
+        else:
+            fields |= {"kind": SUBTRACTIVE, "inclusive": neuron.inclusive, "floor": neuron.floor}
+            fields["signed"] = neuron.signed
+            states, start = 3 if neuron.signed else states, neuron.initial << shift
+    threshold = NEVER if neuron.is_readout else neuron.threshold << shift
+    parameters = pack_neurons(
+        *map(layer.spread, [threshold, neuron.bias << shift, *(FULL_DECAY - d for d in decays)])
+    )
+    parameters[-1, 0, layer.size - (len(parameters) - 1) * LANES :] = NEVER  # the padding must stay silent
+    return fields | {
+        "parameters": parameters,
+        "parameter_count": parameters.shape[1],
+        "state": pack_neurons(*map(layer.spread, [start, 0, 0][:states])),
+        "state_count": states,
+        "readout": neuron.is_readout,
+        "binary": not (neuron.is_graded or neuron.is_readout or fields.get("signed")),
+    }

@@ -1,0 +1,99 @@
+"""The records through which the compiled kernel sees a network.
+
+A network runs as a list of stages. Neurons are numbered with channels innermost (row, column, channel), so
+that a conv's kernel row covers consecutive neurons. Buffers hold int32 unless noted, are padded to whole
+vectors, and appear in a record as their address. Since one record layout describes every network, the
+kernel is compiled once and for all.
+"""
+
+import numpy as np
+
+# What a stage is. RELAY turns the host's input into events, and ROUTE pools or delays another stage's.
+RELAY, ROUTE, CUBA, SUBTRACTIVE, SIGMA_DELTA = range(5)
+
+# A neuron's parameters lie vector by vector, in this order.
+THRESHOLD, BIAS, VOLTAGE_KEEP, CURRENT_KEEP = range(4)
+
+
+def _record(*fields: str) -> np.dtype:
+    return np.dtype([(field, np.int64) for field in fields], align=True)
+
+
+STAGE = _record(
+    "kind",
+    "size",  # neurons
+    "padded",  # the same, in whole vectors
+    "channels",
+    "tile",  # neurons that go through all of a span's steps together, while their state is in cache
+    # Input.
+    "order",  # address; for a stage fed by the host, where each neuron's input lies
+    "first_synapses",
+    "last_synapses",
+    "wrap_shift",  # Lava's conv wraps its sum: the high bits that it loses
+    "drive_shift",  # from the summed input to the state's units; negative shifts right
+    "from_host",  # the input depends on the host's input alone
+    "source",  # ROUTE: the stage whose events it moves
+    "routes",  # ROUTE: address; per source neuron, how far ahead in the ring its event lands, or -1
+    "ring_size",  # ROUTE: its state is a ring of coming steps
+    "ring_position",  # ROUTE: address
+    # Dynamics.
+    "parameters",  # address
+    "parameter_count",
+    "state",  # address
+    "state_count",
+    "has_current",
+    "has_leak",
+    "norm_exp",
+    "graded",
+    "readout",
+    "inclusive",
+    "floor",
+    "signed",
+    "delta_only",
+    # Output.
+    "slots",  # address; a slot holds one step's events (see `events`)
+    "slot_size",
+    "loop_slot",  # address; a recurrent stage's last events
+    "binary",  # every event is 1, and slots hold no values
+    "peak",  # the largest magnitude sent so far
+    "counts",  # address; events per neuron
+    "fan_out",  # address; synaptic ops per event, if this stage's events are the ones counted
+    "overflows",
+    "trace",  # address; (samples, steps, padded), if wanted
+    # Set for each call.
+    "active",
+    "held",  # `from_host`, and the host's input is the same at every step
+)
+
+SYNAPSES = _record(
+    "source",  # a stage
+    "is_loop",
+    "weights",  # address; int8 as (blocks, rows, width), where row 0 is zero
+    "rows",
+    "width",  # output channels in a block
+    "largest",  # weight magnitude
+    "shift",  # the weights count 2**shift times
+    "runs",  # address; (positions, runs, 3): source neurons from, to, and the step from neuron to weight row
+    "run_count",
+)
+
+CALL = _record(
+    "inputs",  # address; (samples, features, input_steps)
+    "input_steps",
+    "steps",  # of a sample
+    "first_step",  # a long sample takes several calls
+    "last_step",
+    "span",  # steps that a stage runs before the next stage does
+    "from_rest",
+    "memory",  # address; every stage's state
+    "rest",  # address; what `memory` holds when a sample starts
+    "memory_size",
+    "sample",  # where the kernel is
+    "step",
+    # Addresses of scratch space.
+    "drive",  # a tile's summed input at each step of a span
+    "output",  # a tile's output at one step
+    "rows",  # the events that one position sees
+    "values",
+    "set_bits",
+)

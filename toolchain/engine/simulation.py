@@ -1,0 +1,94 @@
+"""Running many samples: batches are handed out to threads, and what they leave is added up."""
+
+import math
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from toolchain.activity import Activity, Inputs, Progress, Simulation, TraceSink
+from toolchain.engine.stepper import Cancelled, Stepper, work_per_step
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+from toolchain.network import Network
+from toolchain.network.readout import read_out
+
+BATCH_WORK = 2**30  # enough to hide Python's share of a batch
+BATCH_VALUES = 2**20  # of input and traces
+
+
+def available_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def simulate(
+    network: Network,
+    inputs: Inputs,
+    *,
+    stream: bool = False,
+    threads: int | None = None,
+    on_trace: TraceSink | None = None,
+    progress: Progress | None = None,
+) -> Simulation:
+    """Run each sample from rest or, with `stream`, all as one sequence. No result depends on `threads`."""
+    if threads is not None and threads < 1:
+        raise InputError(f"cannot run on {threads} threads")
+    threads = 1 if stream else min(threads or available_threads(), inputs.samples)
+    recorded = network.neurons if on_trace else network.layers[-1].size
+    check_limit("a sample's recorded output", recorded * inputs.steps, "values")
+    size = _batch_size(network, inputs, recorded, threads)
+    starts = iter(range(0, inputs.samples, size))
+    outputs, synops = np.empty((inputs.samples, network.outputs)), np.empty(inputs.samples, np.int64)
+    cancel = threading.Event()
+
+    def work(stepper: Stepper) -> tuple[Activity, float]:
+        seconds = 0.0
+        try:
+            with suppress(Cancelled):
+                for start in starts:
+                    stop = min(start + size, inputs.samples)
+                    batch = inputs.read(start, stop)
+                    began = time.perf_counter()
+                    traces, synops[start:stop] = stepper.run(
+                        batch, inputs.steps, stream, on_trace is not None
+                    )
+                    outputs[start:stop] = read_out(network, traces[-1])
+                    seconds += time.perf_counter() - began
+                    if on_trace:
+                        on_trace(start, traces)
+                    if progress:
+                        progress(stop - start)
+        except BaseException:
+            cancel.set()
+            raise
+        return replace(stepper.close(), steps=inputs.steps), seconds
+
+    first, *others = (Stepper(network, cancel) for _ in range(threads))
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            helpers = [pool.submit(work, stepper) for stepper in others]
+            activities, seconds = zip(work(first), *(helper.result() for helper in helpers), strict=True)
+        finally:
+            cancel.set()
+    activity = replace(sum(activities[1:], activities[0]), samples=inputs.samples)
+    return Simulation(activity, outputs, synops, max(seconds))
+
+
+def _batch_size(network: Network, inputs: Inputs, recorded: int, threads: int) -> int:
+    by_work = BATCH_WORK // (work_per_step(network) * inputs.steps)
+    by_memory = BATCH_VALUES // ((math.prod(network.input_shape) + recorded) * inputs.steps)
+    return max(min(by_work, by_memory, -(-inputs.samples // threads)), 1)
+
+
+def trace(
+    network: Network, inputs: np.ndarray, steps: int | None = None, stream: bool = False
+) -> list[np.ndarray]:
+    """Every layer's output as (samples, *shape, steps), for integers as (samples, *input shape, steps or 1)."""
+    stepper = Stepper(network)
+    traces, _ = stepper.run(inputs, Inputs.of(inputs, steps).steps, stream, every_layer=True)
+    stepper.close()
+    return traces

@@ -1,0 +1,133 @@
+"""A network running on one thread: samples in, traces out, activity adding up."""
+
+import threading
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from toolchain.activity import INPUT_LIMIT, Activity
+from toolchain.engine.packing import unpack_neurons, whole
+from toolchain.engine.plan import Plan
+from toolchain.engine.worker import Worker
+from toolchain.errors import InputError
+from toolchain.network import INPUT, Network
+from toolchain.network.shapes import shape_text
+
+UPDATE_WORK = 50  # a neuron update takes about as long as this many synapses
+CALL_WORK = 2**31  # synapses and neuron updates in one call: the kernel cannot be interrupted
+COUNTER_STEPS = 2**30  # the kernel counts events in 32 bits
+
+# Packing weights and touching fresh memory take longer than a sample does, so both last as long as the network.
+_prepared: WeakKeyDictionary[Network, tuple[Plan, list[Worker]]] = WeakKeyDictionary()
+
+
+class Cancelled(Exception):
+    """Another thread failed or was interrupted."""
+
+
+def work_per_step(network: Network) -> int:
+    """An upper bound on a step's operations, by which batches are sized."""
+    return sum(
+        layer.size * (UPDATE_WORK + sum(p.weight[0].size for p in layer.projections))
+        for layer in network.layers
+    )
+
+
+class Stepper:
+    """Runs a network on the calling thread. State carries over from call to call until `reset`."""
+
+    def __init__(self, network: Network, cancel: threading.Event | None = None) -> None:
+        if network not in _prepared:
+            _prepared[network] = Plan(network), []
+        self._plan, self._idle = _prepared[network]
+        self._worker = self._idle.pop() if self._idle else Worker(self._plan)
+        self._network, self._cancel = network, cancel
+        self._call_steps = max(CALL_WORK // work_per_step(network), 1)
+        self._drained: Activity | None = None
+        self._at_rest, self._graded, self._held = True, False, True
+        self._steps = self._undrained_steps = self._synops = 0
+
+    def reset(self) -> None:
+        self._at_rest = True
+
+    def advance(self, inputs: np.ndarray) -> np.ndarray:
+        """The last layer's output as (*shape, steps), for further input as (*input shape, steps)."""
+        return self.run(inputs[None], inputs.shape[-1], stream=True)[0][-1][0]
+
+    def run(
+        self, inputs: np.ndarray, steps: int, stream: bool, every_layer: bool = False
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """The traces of the last layer or of all, and each sample's synaptic ops."""
+        inputs, binary = self._checked(inputs, steps)
+        if self._undrained_steps > COUNTER_STEPS:
+            self._drain()
+        layers = list(enumerate(self._network.layers))[0 if every_layer else -1 :]
+        traces = {
+            self._plan.outputs[index]: np.empty((len(inputs), steps, whole(layer.size)), np.int32)
+            for index, layer in layers
+        }
+        totals = np.empty(len(inputs), np.int64)
+        together = 1 if stream and self._at_rest else max(self._call_steps // steps, 1)
+        for start in range(0, len(inputs), together):
+            chosen = slice(start, start + together)
+            parts = {stage: trace[chosen] for stage, trace in traces.items()}
+            for step in range(0, steps, self._call_steps):
+                if self._cancel and self._cancel.is_set():
+                    raise Cancelled
+                from_rest = step == 0 and (self._at_rest or not stream)
+                part = range(step, min(step + self._call_steps, steps))
+                totals[chosen] = self._worker.run(inputs[chosen], steps, part, from_rest, binary, parts)
+                self._at_rest = False
+        synops, self._synops = np.diff(totals, prepend=self._synops), int(totals[-1])
+        self._steps += len(inputs) * steps
+        self._undrained_steps += len(inputs) * steps
+        shaped = (
+            unpack_neurons(t, layer.shape) for t, (_, layer) in zip(traces.values(), layers, strict=True)
+        )
+        return [np.moveaxis(trace, 1, -1) for trace in shaped], synops
+
+    def _checked(self, inputs: np.ndarray, steps: int) -> tuple[np.ndarray, bool]:
+        """The kernel checks nothing, so this must. Also tells whether the input is all 0 and 1."""
+        shape = self._network.input_shape
+        if inputs.shape[1:] not in ((*shape, steps), (*shape, 1)) or inputs.size == 0:
+            raise InputError(
+                f"input of shape {shape_text(inputs.shape)} is not samples x {shape_text(shape)} x {steps} steps"
+            )
+        if inputs.dtype.kind not in "biu":
+            raise InputError(f"the engine takes integers, not {inputs.dtype}")
+        least, most = int(inputs.min()), int(inputs.max())
+        if least < -INPUT_LIMIT or most >= INPUT_LIMIT:
+            raise InputError(f"input of {max(least, most, key=abs):,} does not fit an event's 24 bits")
+        self._graded |= INPUT in self._plan.outputs and (least < -1 or most > 1)
+        self._held &= inputs.shape[-1] < steps
+        return np.ascontiguousarray(inputs, np.int32), least >= 0 and most <= 1
+
+    def _drain(self) -> Activity:
+        network, outputs = self._network, self._plan.outputs
+        counts, overflows = self._worker.drain()
+
+        def events(source: int) -> np.ndarray:
+            shape = network.shape_of(source)
+            if source not in outputs or (source != INPUT and network.layers[source].neuron.is_readout):
+                return np.zeros(shape, np.int64)
+            return unpack_neurons(counts[outputs[source]], shape).astype(np.int64, order="C")
+
+        by_layer = tuple(overflows[stage] for stage in self._plan.neurons)
+        layers = tuple(map(events, range(len(network.layers))))
+        latest = Activity(0, 0, events(INPUT), layers, self._graded, self._held, by_layer)
+        self._drained = self._drained + latest if self._drained else latest
+        self._undrained_steps = self._synops = 0
+        return self._drained
+
+    @property
+    def activity(self) -> Activity:
+        """All the steps so far, as one sample."""
+        return replace(self._drain(), samples=1, steps=self._steps)
+
+    def close(self) -> Activity:
+        """Hand the memory on to the network's next run. Gives the final `activity`."""
+        activity = self.activity
+        self._idle.append(self._worker)
+        del self._worker
+        return activity
