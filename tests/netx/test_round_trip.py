@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from random_networks import random_network
+
+from toolchain import netx
+from toolchain.network import (
+    INPUT,
+    Cuba,
+    Encoding,
+    Interface,
+    Layer,
+    Network,
+    Projection,
+    Readout,
+    ReferenceCnn,
+    SigmaDelta,
+)
+
+
+def assert_same(ours, theirs):
+    assert (ours.input_shape, ours.interface) == (theirs.input_shape, theirs.interface)
+    for a, b in zip(ours.layers, theirs.layers, strict=True):
+        assert (a.shape, type(a.neuron)) == (b.shape, type(b.neuron))
+        np.testing.assert_array_equal(a.spread(a.delay), b.spread(b.delay))
+        for name, value in vars(a.neuron).items():
+            np.testing.assert_array_equal(a.spread(value), b.spread(getattr(b.neuron, name)), name)
+        for p, q in zip(a.projections, b.projections, strict=True):
+            for name in Projection.__dataclass_fields__:
+                np.testing.assert_array_equal(getattr(p, name), getattr(q, name), name)
+
+
+def written_and_read(network, tmp_path):
+    netx.write(network, tmp_path / "réseau 1.net")
+    return netx.read(tmp_path / "réseau 1.net")
+
+
+def dense(neuron, interface=None):
+    layer = Layer((2,), neuron, (Projection(INPUT, (3,), np.full((2, 3), 6)),))
+    return Network((3,), (layer,), interface or Interface())
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_network_comes_back_and_is_never_misread(seed, tmp_path):
+    network = random_network(seed)
+    assert_same(network, written_and_read(network, tmp_path))
+    findings = netx.stock_findings(tmp_path / "réseau 1.net")
+    assert not any(finding.misread for finding in findings)
+    assert len(findings) == len(netx.beyond_stock(network))
+
+
+def test_the_interface_comes_back(tmp_path):
+    interface = Interface(
+        8,
+        Encoding("rate", 12.5, -1, (0.1, 0.2, 0.3), (2.0,), sample_range=(0, np.float32(1))),
+        Readout("softmax", 2, 2, (0.5,), (1.0, 2.0)),
+        "regression",
+        ("forêt", "=x"),
+        "satellite",
+        ReferenceCnn((0.5,), (("mse", 0.25),), "test"),
+    )
+    network = dense(Cuba(10), interface)
+    assert_same(network, written_and_read(network, tmp_path))
+    assert netx.beyond_stock(network) == []
+
+
+@pytest.mark.parametrize("neuron", [Cuba(2**17), SigmaDelta(3, spike_exp=2), Cuba(1, bias=[4, -(2**20)])])
+def test_what_stock_keys_cannot_say_comes_back(neuron, tmp_path):
+    assert_same(dense(neuron), written_and_read(dense(neuron), tmp_path))
+
+
+@pytest.mark.parametrize("neuron", [Cuba(5, bias=3), SigmaDelta(3, 1, "relu")])
+def test_an_input_layer_with_a_bias_comes_back(neuron, tmp_path):
+    network = replace(dense(neuron), layers=(Layer((3,), neuron, delay=2),))
+    assert_same(network, written_and_read(network, tmp_path))
+    assert netx.beyond_stock(network)

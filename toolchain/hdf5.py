@@ -1,0 +1,109 @@
+"""HDF5 files as nested dicts. NetX and NIR use HDF5, which can point at other files and declare any size."""
+
+import io
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.files import atomic
+from toolchain.limits import LIMITS, check_limit
+
+Tree = dict[str, Any]
+"""A group is a dict, one piece of text is a str, and anything else is an array."""
+
+_MOST_ENTRIES = 50 * LIMITS["layers"]
+_MOST_DEPTH = 16
+_MOST_BLOCK_BYTES = 2**24  # of one entry's text, and of a chunk that is larger than its data
+
+
+def load(path: Path | str) -> Tree:
+    """The whole file. Every header is checked before any data is read."""
+    with Path(path).open("rb") as file:
+        start = file.read(64)
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError("it is a Git LFS pointer, not the file itself: fetch that with `git lfs pull`")
+    if not start:
+        raise InputError("the file is empty")
+    if not h5py.is_hdf5(path):
+        raise InputError("it is not an HDF5 file")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            _check_headers(file)
+            return _contents(file)
+    except InputError:
+        raise
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"the file is truncated or damaged ({error})") from None
+
+
+def save(tree: Tree, path: Path | str) -> None:
+    # Built in memory: HDF5 itself would meet a full disk only while closing, where it cannot recover.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        _fill(file, tree)
+    with atomic(path) as scratch:
+        scratch.write_bytes(image.getbuffer())
+
+
+def _fill(group: h5py.Group, tree: Tree) -> None:
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            _fill(group.create_group(name), value)
+        elif isinstance(value, str):
+            group.create_dataset(name, data=np.bytes_(value.encode()))
+        elif np.size(value) > 1024:
+            group.create_dataset(name, data=value, compression="gzip", shuffle=True)
+        else:
+            group.create_dataset(name, data=value)
+
+
+def _entries(group: h5py.Group, depth: int = 0) -> Iterator[Any]:
+    if depth > _MOST_DEPTH:
+        raise InputError(f"its groups are nested more than {_MOST_DEPTH} deep")
+    for name in group:
+        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+            raise InputError(f"{group.name.rstrip('/')}/{name} is an HDF5 link, and links are refused")
+        yield (entry := group[name])
+        if isinstance(entry, h5py.Group):
+            yield from _entries(entry, depth + 1)
+
+
+def _check_headers(file: h5py.File) -> None:
+    total = 0
+    for count, entry in enumerate(_entries(file)):
+        if count >= _MOST_ENTRIES:
+            raise InputError(f"it has more than {_MOST_ENTRIES:,} entries")
+        if not isinstance(entry, h5py.Group):
+            total += _checked_size(entry)
+            check_limit("it", total, "weights")
+
+
+def _checked_size(entry: Any) -> int:
+    is_text = h5py.check_string_dtype(entry.dtype) is not None
+    if (
+        not isinstance(entry, h5py.Dataset)
+        or entry.shape is None
+        or not (is_text or entry.dtype.kind in "biuf")
+    ):
+        raise InputError(f"{entry.name} holds neither numbers nor text")
+    if entry.external or entry.is_virtual:
+        raise InputError(f"{entry.name} is stored in another file, and links to other files are refused")
+    size, width = math.prod(entry.shape), entry.dtype.itemsize
+    chunk = math.prod(entry.chunks or ())
+    if max(size * is_text, chunk * (chunk > size)) * width > _MOST_BLOCK_BYTES:
+        raise InputError(f"{entry.name} declares a block of more than {_MOST_BLOCK_BYTES:,} bytes")
+    return size * width if is_text else size
+
+
+def _contents(entry: Any) -> Any:
+    if isinstance(entry, h5py.Group):
+        return {name: _contents(child) for name, child in entry.items()}
+    if h5py.check_string_dtype(entry.dtype) is None:
+        return np.asarray(entry[()])
+    text = np.asarray(entry.asstr("utf-8")[()], dtype=object)
+    return text.item() if text.size == 1 else text

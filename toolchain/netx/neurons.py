@@ -1,0 +1,94 @@
+"""Neurons to records and back, and the number formats that SLAYER gives their events."""
+
+from typing import Any
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.network import FULL_DECAY, STATE_SHIFT, Cuba, Neuron, SigmaDelta, Subtractive
+from toolchain.network.shapes import integers
+from toolchain.netx.schema import (
+    NEVER_FIRES,
+    STOCK_SPIKE_EXP,
+    CubaRecord,
+    NeuronRecord,
+    SigmaDeltaRecord,
+    SubtractiveRecord,
+)
+
+WEIGHT_BITS = 6  # SLAYER's 1.0 is a weight or threshold of 64
+
+
+def event_bits(neuron: Neuron) -> int:
+    """The fractional bits of the neuron's events: SLAYER's 1.0 is 2**bits."""
+    if isinstance(neuron, SigmaDelta):
+        return WEIGHT_BITS + neuron.spike_exp
+    return WEIGHT_BITS + STATE_SHIFT if neuron.is_graded else 0
+
+
+def implied_exponent(source: Neuron | None, target: Neuron) -> int:
+    """The exponent at which weights mean what they mean in SLAYER. The host's integers count as they are."""
+    if source is None:
+        return 0
+    return (event_bits(target) if isinstance(target, SigmaDelta) else 0) - event_bits(source)
+
+
+def from_record(record: NeuronRecord | None, bias: Any, is_input: bool, spike_exp: int) -> tuple[Neuron, int]:
+    """The neuron, and what it adds to the exponent of its weights."""
+    bias = 0 if bias is None else bias
+    if record is None:  # SLAYER's Affine(dynamics=False)
+        return Cuba(0, FULL_DECAY, FULL_DECAY, bias, "voltage"), 0
+    if isinstance(record, SubtractiveRecord):
+        flags = record.inclusive, record.floor, record.signed
+        return Subtractive(record.vThMant, record.iDecay, record.vDecay, bias, record.initial, *flags), 0
+    norm_exp = max(-3, min(record.weight_exp or 0, 3))  # SLAYER clamps it so, but exports it unclamped
+    if isinstance(record, SigmaDeltaRecord):
+        return _sigma_delta(record, bias, is_input, spike_exp, norm_exp), -norm_exp
+    if record.refDelay != 1:
+        raise InputError(f"a refractory period (refDelay {record.refDelay}) is not supported")
+    if (record.vThMant >= NEVER_FIRES).all() and not record.fires:
+        return Cuba(0, record.iDecay, record.vDecay, bias, "voltage", norm_exp), record.wgtExp or 0
+    output: Any = "graded" if record.gradedSpike else "spike"
+    return Cuba(record.vThMant, record.iDecay, record.vDecay, bias, output, norm_exp), record.wgtExp or 0
+
+
+def _sigma_delta(
+    record: SigmaDeltaRecord, bias: Any, is_input: bool, spike_exp: int, norm_exp: int
+) -> Neuron:
+    role: Any = record.role or ("input" if is_input else "output" if record.sigma_output else "relu")
+    if role == "relu" and record.activation != "relu":
+        raise InputError(f"sigma-delta activation {record.activation!r} is not supported, only relu")
+    if role != "output" and record.vThMant is None:
+        raise InputError("neuron/vThMant is missing")
+    if norm_exp > 0:
+        raise InputError("a sigma-delta neuron cannot divide by 2**weight_exp (WgtScaleBatchNorm)")
+    bias = integers("bias", bias, -(2**24), 2**24) << -norm_exp
+    threshold = 0 if record.vThMant is None else record.vThMant
+    return SigmaDelta(threshold, bias, role, spike_exp if record.spikeExp is None else record.spikeExp)
+
+
+def to_record(neuron: Neuron, is_input: bool) -> NeuronRecord:
+    if isinstance(neuron, SigmaDelta):
+        return SigmaDeltaRecord(
+            type="SDNN",
+            vThMant=neuron.threshold,
+            sigma_output=neuron.is_readout or None,
+            spikeExp=None if neuron.spike_exp == STOCK_SPIKE_EXP else neuron.spike_exp,
+            role=neuron.role if is_input and neuron.role != "input" else None,
+        )
+    common = {"iDecay": neuron.current_decay, "vDecay": neuron.voltage_decay}
+    if isinstance(neuron, Subtractive):
+        flags = {"inclusive": neuron.inclusive, "floor": neuron.floor, "signed": neuron.signed}
+        return SubtractiveRecord(
+            type="SUBTRACTIVE", vThMant=neuron.threshold, initial=neuron.initial, **common, **flags
+        )
+    return CubaRecord(
+        type="CUBA",
+        vThMant=np.int32(2 * NEVER_FIRES + 1)
+        if neuron.is_readout
+        else neuron.threshold,  # as SLAYER's Affine
+        gradedSpike=neuron.is_graded,
+        weight_exp=neuron.norm_exp or None,
+        fires=bool(not neuron.is_readout and (neuron.threshold >= NEVER_FIRES).all()) or None,
+        **common,
+    )

@@ -1,0 +1,200 @@
+"""From a NetX file to a Network."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain import hdf5
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+from toolchain.network import INPUT, Encoding, Interface, Layer, Network, Neuron, Projection, Readout, Shape
+from toolchain.network.shapes import as_grid, checked_shape, shape_text
+from toolchain.netx import neurons, synapses
+from toolchain.netx.schema import (
+    STOCK_SPIKE_EXP,
+    Input,
+    LayerRecord,
+    NetFile,
+    Reshape,
+    Synapses,
+    Weighted,
+    parse,
+)
+
+
+def read(path: Path | str, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape | None = None) -> Network:
+    """The network that SLAYER computes for this file.
+
+    `spike_exp` and `input_shape` (channels, height, width) stand in for what a file may not record.
+    """
+    return read_with_records(path, spike_exp, input_shape)[0]
+
+
+def read_with_records(path: Path | str, spike_exp: int, input_shape: Shape | None) -> tuple[Network, NetFile]:
+    try:
+        file = parse(hdf5.load(path))
+        return to_network(file, spike_exp, input_shape), file
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def to_network(file: NetFile, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape | None = None) -> Network:
+    chain = None
+    for name, record in file.layer.items():
+        try:
+            check_limit("it", math.prod(record.shape), "neurons")
+            chain = chain or _Chain(_input_shape(file, input_shape), spike_exp)
+            chain.add(record, is_first=name == "0")
+        except InputError as error:
+            raise InputError(f"layer/{name} ({record.type}): {error}") from None
+    assert chain is not None
+    return Network(chain.input_shape, tuple(chain.layers), _interface(file, chain.averages))
+
+
+class _Chain:
+    """The layers read so far."""
+
+    def __init__(self, input_shape: Shape, spike_exp: int) -> None:
+        self.input_shape, self.spike_exp = checked_shape(input_shape), spike_exp
+        check_limit("its input", math.prod(input_shape), "neurons")
+        self.layers: list[Layer] = []
+        self.averages: int | None = None  # of an average layer that nothing has read yet
+
+    def shape_of(self, source: int) -> Shape:
+        return self.input_shape if source == INPUT else self.layers[source].shape
+
+    def add(self, record: LayerRecord, is_first: bool) -> None:
+        if isinstance(record, Weighted):
+            self.layers.append(self.weighted(record))
+            self.averages = None
+        elif isinstance(record, Reshape):
+            size, given = (
+                math.prod(record.shape),
+                self.averages or math.prod(self.shape_of(len(self.layers) - 1)),
+            )
+            if given % size or (record.type == "flatten" and size != given):
+                raise InputError(f"it gives {size:,} values, which does not fit the {given:,} before it")
+            self.averages = size if record.type == "average" else self.averages
+        elif not is_first:
+            raise InputError("an input layer must come first")
+        elif record.neuron:
+            bias = _per_neuron(record.neuronBias, self.input_shape)
+            neuron, _ = neurons.from_record(record.neuron, bias, True, self.spike_exp)
+            self.layers.append(Layer(self.input_shape, neuron, delay=_delay(record, self.input_shape)))
+
+    def weighted(self, record: Weighted) -> Layer:
+        is_dense = record.type not in ("conv", "pool")
+        shape = (math.prod(record.shape),) if is_dense else checked_shape(record.shape)
+        loop = record.recWeight if record.weight_rec is None else record.weight_rec
+        if (loop is not None) != (record.type in ("dense_rec", "recurrent")):
+            raise InputError(
+                "weight_rec is missing" if loop is None else "only a dense_rec layer has a weight_rec"
+            )
+        if record.neuron is None and record.type != "dense":
+            raise InputError("neuron is missing")
+        neuron, gain = neurons.from_record(
+            record.neuron, _per_neuron(record.bias, shape), False, self.spike_exp
+        )
+        others = list((record.projection or {}).values())
+        if loop is not None:
+            others.insert(0, Synapses(weight=loop, source=len(self.layers)))
+        sources = [(record, is_dense), *((other, other.stride is None) for other in others)]
+        projections = (self.projection(*source, shape, neuron, gain) for source in sources)
+        return Layer(shape, neuron, tuple(projections), _delay(record, shape))
+
+    def projection(
+        self, record: Synapses, is_dense: bool, shape: Shape, neuron: Neuron, gain: int
+    ) -> Projection:
+        index = len(self.layers)
+        source = index - 1 if record.source is None else record.source
+        if not INPUT <= source <= index:
+            raise InputError(f"it reads layer {source}, which does not come before it")
+        given = shape if source == index else self.shape_of(source)
+        if self.averages and record.source is None:
+            averaged = synapses.from_record(record, is_dense, source, (self.averages,), shape[0])
+            projection = synapses.after_average(averaged, given)
+        elif isinstance(record, Weighted) and record.type == "pool":
+            projection = synapses.pool_layer(record, source, given)
+        else:
+            projection = synapses.from_record(record, is_dense, source, given, math.prod(shape))
+        sender = [*(layer.neuron for layer in self.layers), neuron, None][source]
+        exponent = neurons.implied_exponent(sender, neuron) if record.exponent is None else record.exponent
+        return (
+            replace(projection, exponent=projection.exponent + exponent + gain)
+            if exponent + gain
+            else projection
+        )
+
+
+def _per_neuron(values: Any, shape: Shape) -> Any:
+    """Older exporters give a dense layer's values trailing axes of one, and a conv's values none."""
+    for fitting in shape[:1], shape:
+        if values is not None and values.squeeze().shape == (math.prod(fitting),):
+            return values.reshape(fitting)
+    return values
+
+
+def _delay(record: Input | Weighted, shape: Shape) -> Any:
+    return 0 if record.delay is None else _per_neuron(record.delay, shape)
+
+
+def _input_shape(file: NetFile, given: Shape | None) -> Shape:
+    first = file.layer["0"]
+    reader = next((record for record in file.layer.values() if isinstance(record, Weighted)), None)
+    is_image = reader is None or reader.type in ("conv", "pool")
+    if isinstance(first, Input):
+        # Older exporters give a vector three axes, and in either order.
+        if not (is_image or file.toolchain) and max(first.shape) == math.prod(first.shape):
+            return (max(first.shape),)
+        return (1, *first.shape) if len(first.shape) == 2 else first.shape
+    if given:
+        return given
+    if first.type == "flatten":
+        return (math.prod(first.shape),)
+    if not isinstance(first, Weighted):
+        raise InputError("the file does not record the shape of its input")
+    if not is_image:
+        return (max(1, first.weight.size // math.prod(first.shape)),)
+    return _image_shape(first)
+
+
+def _image_shape(first: Weighted) -> Shape:
+    """The input of a file that starts with a conv or pool layer, which tells it only up to the stride."""
+    kernel, (channels, *output) = synapses.kernel_of(first.weight), as_grid(first.shape)
+    stride, padding = np.array(first.stride or (1, 1)), np.array(first.padding or (0, 0))
+    span = (np.array(kernel.shape[2:]) - 1) * (first.dilation or (1, 1)) + 1
+    least = (np.array(output) - 1) * stride + span - 2 * padding
+    channels = channels if first.type == "pool" else kernel.shape[1] * (first.groups or 1)
+    shape = (channels, *least.tolist())
+    if (stride > 1).any():
+        raise InputError(
+            f"the file does not record the shape of its input, and several fit ({shape_text(shape)} is "
+            "one). Export the model with `bench export --input-shape`, or give it an Input block"
+        )
+    return shape
+
+
+def _interface(file: NetFile, averages: int | None) -> Interface:
+    if file.simulation and file.simulation.Ts != 1:
+        raise InputError(
+            f"a sampling time other than 1 (simulation/Ts is {file.simulation.Ts:g}) is not supported"
+        )
+    if file.toolchain:
+        interface = file.toolchain.interface
+    else:
+        interface = Interface(
+            file.simulation.tSample if file.simulation else None, _encoding(file), Readout()
+        )
+    return replace(interface, readout=replace(interface.readout, groups=averages)) if averages else interface
+
+
+def _encoding(file: NetFile) -> Encoding:
+    first = file.layer["0"]
+    if not isinstance(first, Input) or first.neuron is None:
+        return Encoding()
+    return Encoding(
+        "direct", 2**neurons.WEIGHT_BITS if first.weight is None else first.weight, first.bias or 0.0
+    )

@@ -1,0 +1,154 @@
+"""What stock netx (lava-dl 0.6.0, lava-nc 0.10.0) would refuse in a file, or run differently from SLAYER."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from toolchain.network import Cuba, Layer, Network, Shape, SigmaDelta, Subtractive
+from toolchain.netx.reader import read_with_records
+from toolchain.netx.schema import OWN, STOCK_SPIKE_EXP, Input, NetFile, Reshape, SigmaDeltaRecord, Weighted
+from toolchain.netx.synapses import pool_is_exact
+
+_MOST_DELAY = 62
+_MISREADS, _STOPS = True, False
+_Faults = Iterator[tuple[bool, str]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    layer: int  # counts the layers with neurons, as `Network.layers` does
+    text: str
+    misread: bool  # stock netx runs on and gives another result; otherwise it stops with an error
+
+
+def stock_findings(
+    path: Path | str, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape | None = None
+) -> list[Finding]:
+    """What stock netx would refuse or run differently in this file."""
+    return findings_in(*read_with_records(path, spike_exp, input_shape))
+
+
+def findings_in(network: Network, file: NetFile) -> list[Finding]:
+    findings, index = [], 0
+    port: Shape | None = None  # the shape of the last layer's output in Lava
+    flattened = False
+    for record in file.layer.values():
+        if isinstance(record, Reshape):
+            flattened |= record.type == "flatten"
+            if record.type == "average":
+                findings.append(Finding(max(index - 1, 0), "stock netx has no average layer", _STOPS))
+            continue
+        if isinstance(record, Weighted) or record.neuron:
+            layer = network.layers[index]
+            faults = [*_neuron_faults(layer, record), *_delay_faults(layer, record)]
+            if isinstance(record, Weighted):
+                faults += [*_wiring_faults(record, index, port, flattened), *_synapse_faults(layer, record)]
+            is_marked = record.neuron is not None and record.neuron.type.endswith(OWN)
+            if is_marked and not faults:
+                faults = [(_STOPS, "stock netx does not know its neuron type")]
+            stops = is_marked or isinstance(layer.neuron, Subtractive)
+            findings += [Finding(index, text, misread and not stops) for misread, text in faults]
+            index += 1
+        is_dense = isinstance(record, Weighted) and record.type not in ("conv", "pool")
+        port, flattened = (math.prod(record.shape),) if is_dense else record.shape, False
+    return findings
+
+
+def _neuron_faults(layer: Layer, record: Input | Weighted) -> _Faults:
+    neuron, stored = layer.neuron, record.neuron
+    if stored is None:
+        yield (
+            _MISREADS,
+            "stock netx turns a layer without a neuron (Affine, dynamics=False) into an integrator",
+        )
+    if isinstance(neuron, Subtractive):
+        yield _STOPS, "stock netx has no neuron that resets by subtraction"
+    if neuron.bias.any() and isinstance(record, Input):
+        yield _MISREADS, "stock netx gives an input layer's neurons no bias"
+    if getattr(stored, "weight_exp", 0):
+        yield _MISREADS, "stock netx ignores weight_exp, the scale of WgtScaleBatchNorm"
+    if len(layer.shape) > 1 and any(values.ndim > 1 for values in neuron.parameters.values()):
+        yield _MISREADS, "stock netx reads per-neuron parameters of an image in another axis order"
+    if isinstance(neuron, Cuba):
+        if neuron.is_graded:
+            yield _MISREADS, "stock netx ignores gradedSpike, and sends binary spikes"
+        if not -(2**15) <= neuron.bias.min() <= neuron.bias.max() < 2**15:
+            yield _MISREADS, "stock netx wraps a bias beyond 16 bits"
+    if isinstance(neuron, SigmaDelta) and isinstance(stored, SigmaDeltaRecord):
+        if neuron.threshold.ndim and not neuron.is_readout:
+            yield _STOPS, "stock netx has one sigma-delta threshold for a whole layer"
+        if stored.spikeExp not in (None, STOCK_SPIKE_EXP):
+            yield _MISREADS, f"stock netx does not read the spike exponent ({stored.spikeExp}) from the file"
+        if stored.role or (stored.sigma_output is False and isinstance(record, Weighted)):
+            yield _MISREADS, "stock netx takes it for another kind of sigma-delta neuron"
+
+
+def _delay_faults(layer: Layer, record: Input | Weighted) -> _Faults:
+    if record.type == "dense_rec" and record.delay is not None:
+        yield _MISREADS, "stock netx delays a recurrent layer's loop too, and drops its weight exponent"
+    elif layer.delay.any() and record.type != "dense":
+        yield _MISREADS, f"stock netx ignores the delay of {record.type} layers"
+    elif layer.delay.any() and layer.neuron.bias.any():
+        yield _MISREADS, "stock netx delays the layer's input and not its output, so its bias acts too early"
+    if layer.delay.max() > _MOST_DELAY:
+        yield _MISREADS, f"stock netx clamps a delay of {layer.delay.max()} steps to {_MOST_DELAY}"
+
+
+def _wiring_faults(record: Weighted, index: int, port: Shape | None, flattened: bool) -> _Faults:
+    if record.type == "pool":
+        yield _STOPS, "stock netx has no pool layer"
+    elif record.type == "recurrent":
+        yield _MISREADS, "stock netx skips a layer of the older type 'recurrent'"
+    elif record.type == "conv":
+        if port is None:
+            yield _STOPS, "stock netx needs to be told the input's shape, which the file does not record"
+        elif len(port) != 3:
+            yield _STOPS, "stock netx needs an input of three axes for a conv layer"
+        if None in (record.stride, record.padding, record.dilation, record.groups):
+            yield _STOPS, "stock netx needs a conv layer's stride, padding, dilation and groups"
+    else:
+        if index > 0 and port and len(port) != (3 if flattened else 1):
+            yield _STOPS, "stock netx needs a flatten layer after an image, and nowhere else"
+        if record.weight.ndim > 2 or record.recWeight is not None:
+            yield _STOPS, "stock netx does not read dense weights in this older form"
+    if record.source is not None or record.projection:
+        yield _MISREADS, "stock netx is a plain chain, and this layer has another source"
+
+
+def _synapse_faults(layer: Layer, record: Weighted) -> _Faults:
+    if exponents := [projection.exponent for projection in layer.projections if projection.exponent]:
+        yield _MISREADS, f"stock netx would not scale its weights by 2**{exponents[0]}"
+    if not pool_is_exact(layer.projections[0]):
+        yield (
+            _MISREADS,
+            "its pooling drops rows or columns that a padded convolution in stock netx would read",
+        )
+    if record.type == "dense_rec" and isinstance(layer.neuron, SigmaDelta):
+        yield _MISREADS, "stock netx gives a recurrent loop the message width of the layer's input"
+    if record.type in ("dense", "dense_rec"):
+        matrices = [weight for weight in (record.weight, record.weight_rec) if weight is not None]
+        if not any(weight.any() for weight in matrices):
+            yield _STOPS, "stock netx fails on dense weights that are all zero"
+        elif not keeps_dense_weights(matrices):
+            low, high = min(weight.min() for weight in matrices), max(weight.max() for weight in matrices)
+            yield _MISREADS, f"stock netx changes these dense weights ({low:.0f} to {high:.0f}) to fit 8 bits"
+
+
+def keeps_dense_weights(matrices: list[np.ndarray]) -> bool:
+    """Whether the weights of one layer survive.
+
+    netx shifts them up together until they fill 8 bits and a sign. Lava then clips each matrix by its own
+    signs, and for a matrix of one sign keeps a bit more than netx allowed for, which fails if none is left.
+    """
+    low, high = int(min(w.min() for w in matrices)), int(max(w.max() for w in matrices))
+    is_signed = low < 0 <= high
+    most = 254 if is_signed else 255
+    if low < -256 or high > most:
+        return False
+    shift = min((limit // size).bit_length() - 1 for limit, size in ((most, high), (256, -low)) if size > 0)
+    is_full = is_signed and shift == 0 and any((weight % 2).any() for weight in matrices)
+    one_signed = [w for w in matrices if w.any() and (w.min() >= 0 or w.max() <= 0)]
+    return not any(is_full or int(weight.min()) << shift == -256 for weight in one_signed)

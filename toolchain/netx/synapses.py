@@ -1,0 +1,142 @@
+"""Projections to records and back, and NetX's two layers that are synapses in disguise: pool and average."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+from toolchain.network import Projection, Shape, as_grid
+from toolchain.network.shapes import integers, shape_text
+from toolchain.netx.schema import Synapses
+
+
+def to_keys(projection: Projection) -> dict[str, Any]:
+    """The keys of a `Synapses` record, but for `source` and `exponent`."""
+    plain = without_pool(projection)
+    narrow = np.abs(plain.weight).max() < 2**15
+    keys: dict[str, Any] = {"weight": plain.weight.astype(np.int16) if narrow else plain.weight}
+    if not plain.is_dense:
+        keys |= {name: getattr(plain, name) for name in ("stride", "padding", "dilation", "groups")}
+    if plain is not projection:
+        keys |= {"pool": projection.pool, "pooledDilation": projection.dilation}
+    return keys
+
+
+def from_record(
+    record: Synapses, is_dense: bool, source: int, source_shape: Shape, outputs: int
+) -> Projection:
+    weight = record.weight
+    if is_dense:
+        if weight.ndim < 2 and weight.size % outputs:
+            raise InputError(f"{weight.size:,} weights cannot be shared among {outputs:,} neurons")
+        weight = weight.reshape(outputs if weight.ndim < 2 else len(weight), -1)
+    else:
+        weight = kernel_of(weight)
+    geometry = record.stride or (1, 1), record.padding or (0, 0), record.dilation or (1, 1)
+    plain = Projection(source, source_shape, weight, *geometry, 1 if record.groups is None else record.groups)
+    return _with_pool(plain, record.pool, record.pooledDilation or (1, 1)) if record.pool else plain
+
+
+def kernel_of(weight: np.ndarray) -> np.ndarray:
+    """Older exporters keep a fifth axis, for time."""
+    if weight.ndim < 4 or weight.shape[4:] not in ((), (1,)):
+        raise InputError(f"a weight of shape {shape_text(weight.shape)} is no convolution kernel")
+    return weight.reshape(weight.shape[:4])
+
+
+def without_pool(projection: Projection) -> Projection:
+    """Synapses that read the source directly: the same, unless `pool_is_exact` says otherwise."""
+    if projection.pool == (1, 1):
+        return projection
+    pool = np.array(projection.pool)
+    kernel = _undilated(projection.kernel, projection.dilation)
+    check_limit("the layer with its pooling spelt out", kernel.size * math.prod(projection.pool), "weights")
+    kernel = kernel.repeat(pool[0], axis=2).repeat(pool[1], axis=3)
+    if projection.is_dense:
+        left_over = as_grid(projection.source_shape)[1:] % pool
+        kernel = np.pad(kernel, [(0, 0), (0, 0), *((0, rest) for rest in left_over)])
+        return replace(projection, weight=kernel.reshape(len(kernel), -1), pool=(1, 1))
+    stride, padding = tuple(pool * projection.stride), tuple(pool * projection.padding)
+    return replace(projection, weight=kernel, stride=stride, padding=padding, dilation=(1, 1), pool=(1, 1))
+
+
+def pool_is_exact(projection: Projection) -> bool:
+    """False if, spelt out, a kernel that reaches into the padding would see rows that the pooling drops."""
+    for axis, size in enumerate(as_grid(projection.source_shape)[1:]):
+        starts = (
+            np.arange(projection.output_grid[axis + 1]) * projection.stride[axis] - projection.padding[axis]
+        )
+        tap, rest = np.divmod(size // projection.pool[axis] - starts, projection.dilation[axis])
+        reaches = (rest == 0) & (tap >= 0) & (tap < projection.kernel.shape[axis + 2])
+        if size % projection.pool[axis] and reaches.any():
+            return False
+    return True
+
+
+def _with_pool(plain: Projection, pool: tuple[int, int], dilation: tuple[int, int]) -> Projection:
+    rows, columns = (
+        integers("pool", pool, 1, 2**15) * integers("pooledDilation", dilation, 1, 2**15)
+    ).tolist()
+    weight = plain.kernel[:, :, ::rows, ::columns]
+    if plain.is_dense:
+        _, height, width = as_grid(plain.source_shape)
+        weight = weight[:, :, : height // pool[0], : width // pool[1]]
+        pooled = replace(plain, weight=weight.reshape(len(weight), math.prod(weight.shape[1:])), pool=pool)
+    else:
+        stride, padding = (tuple(np.array(pair) // pool) for pair in (plain.stride, plain.padding))
+        pooled = replace(plain, weight=weight, stride=stride, padding=padding, dilation=dilation, pool=pool)
+    again = without_pool(pooled)
+    if not all(
+        np.array_equal(getattr(again, key), getattr(plain, key))
+        for key in ("weight", "stride", "padding", "dilation")
+    ):
+        raise InputError(f"its weights are not those of a {shape_text(pool)} pooling, as its key 'pool' says")
+    return pooled
+
+
+def _undilated(kernel: np.ndarray, dilation: tuple[int, int]) -> np.ndarray:
+    extent = [(taps - 1) * step + 1 for taps, step in zip(kernel.shape[2:], dilation, strict=True)]
+    check_limit("the layer's dilated kernel", math.prod([*kernel.shape[:2], *extent]), "weights")
+    spread = np.zeros((*kernel.shape[:2], *extent), kernel.dtype)
+    spread[:, :, :: dilation[0], :: dilation[1]] = kernel
+    return spread
+
+
+def pool_layer(record: Synapses, source: int, source_shape: Shape) -> Projection:
+    """SLAYER's Pool as a depthwise convolution.
+
+    SLAYER appends `size % taps` zero rows and columns. Here they come from wider padding, and as many leading
+    zero taps undo the padding's other side. It then pools all channels as one tall image.
+    """
+    channels, *size = as_grid(source_shape)
+    taps = kernel_of(record.weight)
+    if taps.shape[:2] != (1, 1):
+        raise InputError(f"a pool layer has one kernel, and not a weight of shape {shape_text(taps.shape)}")
+    stride, padding = record.stride or taps.shape[2:], record.padding or (0, 0)
+    kernel = _undilated(taps, tuple(integers("dilation", record.dilation or (1, 1), 1, 2**20).tolist()))
+    extra = np.array(size) % taps.shape[2:]
+    if channels > 1 and (padding[0] or kernel.shape[2] > stride[0] or (size[0] + extra[0]) % stride[0]):
+        raise InputError(
+            f"SLAYER's pool mixes neighbouring channels at this geometry (height {size[0]}, kernel "
+            f"{taps.shape[2]}, stride {stride[0]}, padding {padding[0]}), which no convolution does"
+        )
+    kernel = np.pad(kernel, [(0, 0), (0, 0), *((lead, 0) for lead in extra)])
+    check_limit("the layer", channels * kernel.size, "weights")
+    weight = np.broadcast_to(kernel, (channels, *kernel.shape[1:]))
+    return Projection(source, source_shape, weight, stride, tuple(extra + padding), groups=channels)
+
+
+def after_average(projection: Projection, source_shape: Shape) -> Projection:
+    """Dense synapses from averages over equal runs of a source, as synapses from the source itself."""
+    run = math.prod(source_shape) // math.prod(projection.source_shape)
+    halvings = (run & -run).bit_length() - 1
+    if not (projection.weight % run).any():
+        halvings = 0
+    if not projection.is_dense or (projection.weight % (run >> halvings)).any():
+        raise InputError(f"the average over {run} neurons before it does not fold into its weights exactly")
+    check_limit("the layer", projection.weight.size * run, "weights")
+    weight = (projection.weight // (run >> halvings)).repeat(run, axis=1)
+    return Projection(projection.source, source_shape, weight, exponent=-halvings)

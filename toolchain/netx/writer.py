@@ -1,0 +1,118 @@
+"""From a Network to a NetX file that stock netx either runs identically or stops at."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain import hdf5
+from toolchain.network import INPUT, Layer, Network, Projection
+from toolchain.netx import neurons, synapses
+from toolchain.netx.schema import (
+    OWN,
+    VERSION,
+    Additions,
+    Input,
+    LayerRecord,
+    NetFile,
+    Reshape,
+    Simulation,
+    Synapses,
+    Weighted,
+)
+from toolchain.netx.stock import findings_in
+
+
+def write(network: Network, path: Path | str) -> None:
+    file = _to_records(network)
+    with_neurons = [record.neuron for record in file.layer.values() if not isinstance(record, Reshape)]
+    records: list[Any] = [neuron for neuron in with_neurons if neuron]
+    for finding in findings_in(network, file):
+        if records[finding.layer].type in ("CUBA", "SDNN"):
+            records[finding.layer].type += OWN
+    hdf5.save(file.tree(), path)
+
+
+def beyond_stock(network: Network) -> list[str]:
+    """Why the file that `write` makes would not load in stock netx. Empty if it would."""
+    return [
+        f"layer {finding.layer}: {finding.text}" for finding in findings_in(network, _to_records(network))
+    ]
+
+
+def _to_records(network: Network) -> NetFile:
+    records: list[LayerRecord] = [_input(network)]
+    for index, layer in enumerate(network.layers):
+        if layer.projections:
+            record = _weighted(network, index)
+            if record.type != "conv" and len(records[-1].shape) > 1:
+                records.append(Reshape(type="flatten", shape=(int(np.prod(records[-1].shape)), 1, 1)))
+            records.append(record)
+    interface = network.interface
+    return NetFile(
+        layer={str(position): record for position, record in enumerate(records)},
+        simulation=Simulation(tSample=interface.steps) if interface.steps else None,
+        toolchain=Additions(
+            version=VERSION, interface=json.dumps(asdict(interface), default=np.generic.item)
+        ),
+    )
+
+
+def _input(network: Network) -> Input:
+    first, encoding = network.layers[0], network.interface.encoding
+    if first.projections:
+        return Input(type="input", shape=network.input_shape)
+    return Input(
+        type="input",
+        shape=network.input_shape,
+        neuron=neurons.to_record(first.neuron, is_input=True),
+        weight=encoding.scale,
+        bias=encoding.offset,
+        neuronBias=_per_channel(first, first.neuron.bias),
+        delay=_per_channel(first, first.delay),
+    )
+
+
+def _weighted(network: Network, index: int) -> Weighted:
+    layer = network.layers[index]
+    first, *others = sorted(layer.projections, key=lambda projection: projection.source == index)
+    keys, extras = _synapses(network, index, first), [_synapses(network, index, other) for other in others]
+    weight = keys["weight"]
+    if not first.is_dense:
+        keys |= {"type": "conv", "shape": layer.grid, "kernelSize": weight.shape[2:]}
+        keys |= {"inChannels": first.pooled_grid[0], "outChannels": len(weight)}
+    else:
+        keys |= {
+            "type": "dense",
+            "shape": (layer.size,),
+            "inFeatures": weight.shape[1],
+            "outFeatures": len(weight),
+        }
+        if len(extras) == 1 and extras[0].keys() == {"weight", "source"} and extras[0]["source"] == index:
+            keys |= {"type": "dense_rec", "weight_rec": extras.pop()["weight"]}
+    return Weighted(
+        neuron=neurons.to_record(layer.neuron, is_input=False),
+        bias=_per_channel(layer, layer.neuron.bias),
+        delay=_per_channel(layer, layer.delay),
+        projection={str(number): Synapses(**extra) for number, extra in enumerate(extras, 1)} or None,
+        **keys,
+    )
+
+
+def _synapses(network: Network, index: int, projection: Projection) -> dict[str, Any]:
+    keys, source = synapses.to_keys(projection), projection.source
+    sender = None if source == INPUT else network.layers[source].neuron
+    if source != index - 1:
+        keys["source"] = source
+    if projection.exponent != neurons.implied_exponent(sender, network.layers[index].neuron):
+        keys["exponent"] = projection.exponent
+    return keys
+
+
+def _per_channel(layer: Layer, values: np.ndarray) -> np.ndarray | None:
+    """Stock netx wants a bias or a delay for each channel, and none where all are zero."""
+    if not values.any():
+        return None
+    return values if values.ndim else np.full(layer.shape[0], values)
