@@ -1,0 +1,112 @@
+"""The choices that an energy figure rests on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, get_args
+
+from toolchain.energy.equations import Costs, mean_hops
+from toolchain.energy.profiles import DENSITY_RANGE, MER_RANGE, Classical, Technology
+from toolchain.errors import InputError
+from toolchain.hardware import Chip, Constant, constants, load_profile
+from toolchain.network import Network
+
+WeightReuse = Literal["across-steps", "within-step"]
+
+_GIVEN = "given for this run"
+_REUSE_SOURCES = {
+    "across-steps": "on the classical architecture an SNN reuses a fetched weight (1 + T) / 2 times as often "
+    "as a CNN (Yan et al., arXiv 2409.08290v1)",
+    "within-step": "on the classical architecture an SNN fetches its weights at every step "
+    "(inferred from Table 2 of Hoefflin and Wassner, arXiv 2508.19654)",
+}
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """Two profiles, each by name or file, and values that take the place of the defaults."""
+
+    technology: str | Path = "45nm"
+    classical: str | Path = "classical"
+    mer: float | None = None  # by default the classical profile's
+    cnn_density: float | None = None  # by default the model's measured ones, or else the classical profile's
+    hops: float | None = None  # N_hop: by default the mean distance between two tiles of the chip
+    weight_reuse: WeightReuse = "across-steps"
+
+    def __post_init__(self) -> None:
+        for name, value, (low, high) in (
+            ("the MER", self.mer, MER_RANGE),
+            ("the CNN's density", self.cnn_density, DENSITY_RANGE),
+            ("the number of hops", self.hops, (0, 1e6)),
+        ):
+            if value is not None and not low <= value <= high:
+                raise InputError(f"{name} must be from {low:,.0f} to {high:,.0f}, not {value:g}")
+        if self.weight_reuse not in get_args(WeightReuse):
+            choices = " or ".join(get_args(WeightReuse))
+            raise InputError(f"the weight reuse must be {choices}, not {self.weight_reuse}")
+        self.costs  # noqa: B018  A faulty profile is refused now, and not after a long simulation.
+
+    @cached_property
+    def technology_profile(self) -> Technology:
+        return load_profile(Technology, self.technology)
+
+    @cached_property
+    def classical_profile(self) -> Classical:
+        return load_profile(Classical, self.classical)
+
+    @cached_property
+    def costs(self) -> Costs:
+        elementary = {name: cost.value for name, cost in self.technology_profile.energy}
+        return Costs(**elementary, spike_access=self.classical_profile.spike_access.value)
+
+    @property
+    def chosen_mer(self) -> Constant:
+        return self.classical_profile.mer if self.mer is None else _given(self.mer, "factor")
+
+    def chosen_hops(self, chip: Chip) -> Constant:
+        if self.hops is not None:
+            return _given(self.hops, "hops")
+        columns, rows = int(chip.mesh.columns), int(chip.mesh.rows)
+        source = f"the mean distance between two random tiles of the chip's {columns}x{rows} mesh"
+        return Constant(value=mean_hops(columns, rows), unit="hops", source=source)
+
+    def cnn_densities(self, network: Network) -> tuple[tuple[float, ...], str]:
+        """The share of each layer's inputs that are not zero in the CNN, and where that comes from."""
+        cnn = network.interface.cnn
+        if self.cnn_density is not None:
+            return (self.cnn_density,) * len(network.layers), _GIVEN
+        if cnn and cnn.input_density:
+            if not all(0 <= density <= 1 for density in cnn.input_density):
+                raise InputError("the model records a CNN density outside 0 to 1")
+            data = f", on {cnn.measured_on}" if cnn.measured_on else ""
+            return cnn.input_density, f"measured for each layer of the model's own CNN{data}"
+        assumed = self.classical_profile.cnn_density
+        return (assumed.value,) * len(network.layers), assumed.source
+
+    def listing(self, network: Network, chip: Chip) -> list[dict[str, str]]:
+        """Every assumption as group, name, value with its unit, and source."""
+        densities, density_source = self.cnn_densities(network)
+        used = [d for d, layer in zip(densities, network.layers, strict=True) if layer.projections]
+        span = sorted({f"{pick(used or densities):.2f}" for pick in (min, max)})
+        rows = [
+            _row("comparison", "MER", self.chosen_mer),
+            ("comparison", "CNN density", " to ".join(span), density_source),
+            ("comparison", "weight reuse", self.weight_reuse, _REUSE_SOURCES[self.weight_reuse]),
+            _row("comparison", "N_hop", self.chosen_hops(chip)),
+            _row("comparison", "spike access", self.classical_profile.spike_access),
+            ("comparison", "CNN", "one pass", "the same layers, run once for each sample at a batch of one"),
+        ]
+        for kind, profile in ("technology", self.technology_profile), ("chip", chip):
+            for key, constant in constants(profile).items():
+                if not key.startswith("formats."):  # they decide the fit, and no energy
+                    rows.append(_row(f"{kind} {profile.name}", key, constant))
+        return [dict(zip(("group", "name", "value", "source"), row, strict=True)) for row in rows]
+
+
+def _given(value: float, unit: str) -> Constant:
+    return Constant(value=float(value), unit=unit, source=_GIVEN)
+
+
+def _row(group: str, name: str, constant: Constant) -> tuple[str, str, str, str]:
+    unit = "" if constant.unit == "factor" else f" {constant.unit}"
+    return group, name, f"{constant.value:,g}{unit}", constant.source
