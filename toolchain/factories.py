@@ -22,7 +22,7 @@ def load_factory(spec: str) -> Callable[..., Any]:
     path = Path(file).resolve()
     if not path.is_file():
         raise InputError(f"there is no file {file}")
-    # A name of its own, so that a user's models.py shadows nothing; its folder, so that it finds its siblings.
+    # A name of its own, so that a user's models.py shadows nothing; its folder, to find its siblings.
     module_spec = spec_from_file_location(f"user_model_{zlib.crc32(bytes(path)):08x}", path)
     assert module_spec and module_spec.loader
     module = sys.modules[module_spec.name] = module_from_spec(module_spec)

@@ -22,7 +22,7 @@ def vgg(
 ) -> nn.Module:
     """Blocks of convs, each closed by average pooling, then dense layers. The defaults are VGG16's 16 layers.
 
-    `width` multiplies every layer's size. A `plain` one has no bias or batch norm, as the paper's method wants.
+    `width` multiplies every layer's size. A `plain` one has no bias or batch norm, for the paper's method.
     """
     channels, height, length = shape
     layers: list[nn.Module] = []

@@ -1,4 +1,4 @@
-"""The one training loop: seeded, validated every epoch, and resumed from its checkpoint to the same result."""
+"""The one training loop: seeded, validated every epoch, and resumed after a kill to the same result."""
 
 import copy
 import math
@@ -20,7 +20,7 @@ from toolchain.training.recipe import Training
 CHECKPOINT_VERSION = 1
 
 Objective = Callable[[nn.Module, Tensor, Tensor], Tensor]
-"""A batch's mean loss, from the model, the samples and their labels. `model.training` is off in validation."""
+"""A batch's mean loss, from the model, the samples and their labels. Validation is in eval mode."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Recipes: TOML files that name a model, its data and the settings, checked before any work.
 
-A route is the module of its name in this package. It has a subclass of `Recipe` called `RECIPE`, and a function
-`train(recipe, folder, watch) -> Trained` that writes `network.net` into the folder.
+A route is the module of its name in this package. It has a subclass of `Recipe` called `RECIPE`, and a
+function `train(recipe, folder, watch) -> Trained` that writes `network.net` into the folder.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from toolchain.data import Samples, open_data, split
 from toolchain.errors import InputError
 from toolchain.settings import Settings, read_toml, validate
 
@@ -36,16 +37,22 @@ class Model(Settings):
 
 class Data(Settings):
     source: str
-    split: tuple[Share, Share, Share] = (0.8, 0.1, 0.1)  # training, validation, test
-    split_seed: NonNegativeInt = (
-        0  # apart from the recipe's seed, so that other seeds meet the same test data
-    )
+    # Training, validation and test. Left out, they are the data's own parts, or its fixed 80/10/10 split.
+    split: tuple[Share, Share, Share] | None = None
 
     @model_validator(mode="after")
     def _adds_up(self) -> "Data":
-        if abs(sum(self.split) - 1) > 1e-6:
+        if self.split and abs(sum(self.split) - 1) > 1e-6:
             raise ValueError(f"split adds up to {sum(self.split):g}, not 1")
         return self
+
+    def parts(self, **reading: Any) -> tuple[Samples, ...]:
+        """Training, validation and test samples. No seed moves them: every run meets the same test."""
+        if self.split:
+            return split(open_data(self.source, **reading), self.split)
+        return tuple(
+            open_data(self.source, split=part, **reading) for part in ("train", "validation", "test")
+        )
 
 
 class Training(Settings):
