@@ -8,35 +8,82 @@ from typing import Any
 import numpy as np
 
 from toolchain.data.axes import Reading, only_reading, readings
+from toolchain.data.events import Events, from_list, from_recordings, from_structured
+from toolchain.data.request import Request
 from toolchain.data.samples import Samples
 from toolchain.errors import InputError
 from toolchain.limits import check_limit
-from toolchain.network import Shape
 
 ROLES = {
     "labels": ("labels", "label", "y", "targets", "target", "arr_1"),
     "classes": ("classes", "class_names", "label_names"),
     "groups": ("groups",),
-    "data": ("data", "x", "inputs", "input", "images", "spikes", "samples", "frames", "arr_0"),
+    "data": (
+        "data",
+        "x",
+        "inputs",
+        "input",
+        "image",
+        "images",
+        "events",
+        "spikes",
+        "samples",
+        "frames",
+        "arr_0",
+    ),
 }
 
 
-def from_arrays(arrays: Mapping[str, Any], shape: Shape | None, timed: bool | None, origin: str) -> Samples:
+def to_numpy(array: Any) -> np.ndarray:
+    """Also from a torch tensor that is on a GPU, needs a gradient or is of a type that NumPy lacks."""
+    if hasattr(array, "detach"):
+        array = array.detach().cpu()
+        array = array.float() if "bfloat" in str(array.dtype) else array
+    try:
+        return np.asarray(array)
+    except ValueError as error:
+        raise InputError(f"the data does not form an array: {error}") from None
+
+
+def from_arrays(arrays: Mapping[str, Any], request: Request, origin: str) -> Samples:
     """Samples from named arrays, as a .npz file holds them."""
-    parts = _by_role({name: np.asarray(array) for name, array in arrays.items()}, origin)
-    data, labels, groups = parts["data"], parts.get("labels"), parts.get("groups")
-    check_numbers(data, origin)
-    found = readings(data.shape, shape, timed)
-    if labels is not None:
-        found = [one for one in found if one.samples == len(np.atleast_1d(labels))] or found
-    samples = _samples(data, only_reading(found, data.shape, shape, origin), origin)
+    parts = {role: to_numpy(array) for role, array in by_role(arrays, origin).items()}
+    labels, groups = parts.get("labels"), parts.get("groups")
+    samples = from_data(
+        parts["data"], request, origin, None if labels is None else len(np.atleast_1d(labels))
+    )
     if groups is not None and groups.shape != (len(samples),):
         raise InputError(f"{origin} has {len(samples):,} samples, and groups of shape {groups.shape}")
-    samples = replace(samples, groups=groups, label_names=tuple(map(str, np.ravel(parts.get("classes", ())))))
+    classes = np.ravel(parts.get("classes", ())).astype(str)
+    samples = replace(samples, groups=groups, label_names=tuple(classes.tolist()))
     return samples if labels is None else with_labels(samples, labels, origin)
 
 
-def _by_role(arrays: dict[str, np.ndarray], origin: str) -> dict[str, np.ndarray]:
+def from_data(data: np.ndarray, request: Request, origin: str, count: int | None = None) -> Samples:
+    """Samples from one array. Knowing their `count` settles a shape that is ambiguous."""
+    if events := as_events(data, request, origin):
+        return from_recordings(["0"], lambda _: events, request.shape, request.step_ms)
+    check_numbers(data, origin)
+    found = readings(data.shape, request.shape, request.timed)
+    found = [one for one in found if one.samples == count] or found
+    return _samples(data, only_reading(found, data.shape, request.shape, origin), origin)
+
+
+def as_events(data: np.ndarray, request: Request, origin: str) -> Events | None:
+    if data.dtype.names:
+        return from_structured(data, origin)
+    if request.shape is None or data.shape[1:] == request.shape:
+        return None
+    events, dense = from_list(data, request.shape), readings(data.shape, request.shape)
+    if events and dense:
+        raise InputError(
+            f"{origin} has shape {data.shape}, which is ambiguous: it could be {dense[0]} or a list of "
+            f"{len(data):,} events. Give it a sample axis, or save the events with fields x, p and t"
+        )
+    return events
+
+
+def by_role(arrays: Mapping[str, Any], origin: str) -> dict[str, Any]:
     names = {role: [name for name in arrays if name.lower() in known] for role, known in ROLES.items()}
     others = [name for name in arrays if not any(name in found for found in names.values())]
     names["data"] = names["data"] or others

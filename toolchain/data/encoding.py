@@ -47,7 +47,7 @@ def encode(
     inputs = Inputs(len(samples), steps, getattr(encoder, kind))
     if samples.steps or kind in ("rate", "delta"):
         check_limit("an encoded sample", math.prod(samples.shape) * steps, "values")
-    if encoding.sample_range and (kind != "raw" or encoding.kind == "raw"):
+    if encoding.sample_range and (kind != "raw" or encoding.kind == "raw") and not samples.read_steps:
         check_scale(samples, encoding.sample_range)
     return inputs
 
@@ -56,13 +56,13 @@ def _steps(samples: Samples, network: Network, asked: int | None, stream: bool) 
     recorded = network.interface.steps
     if asked is None:
         video = 1 if stream and isinstance(network.layers[0].neuron, SigmaDelta) else None
-        steps = (samples.are_events and recorded) or samples.steps or recorded or video
+        steps = (recorded if samples.read_steps else None) or samples.steps or recorded or video
         if steps is None:
             raise InputError(
                 "the data has no time axis and the model records no number of steps: give --steps"
             )
         return steps
-    if samples.steps and 1 < samples.steps < asked and not samples.are_events:
+    if samples.steps and 1 < samples.steps < asked and not samples.read_steps:
         raise InputError(f"{asked:,} steps were asked for, and the data has only {samples.steps:,}")
     return asked
 
@@ -123,12 +123,11 @@ class _Encoder:
 
     def _values(self, start: int, stop: int) -> np.ndarray:
         """The samples with a time axis of `steps`, or of 1 if they are held."""
-        values = self.samples.read(np.arange(start, min(stop, len(self.samples))))
-        if self.samples.steps is None:
-            return values[..., None]
-        if self.samples.are_events and self.steps > self.samples.steps:
-            return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, self.steps - self.samples.steps)])
-        return values[..., : self.steps]
+        indices = np.arange(start, min(stop, len(self.samples)))
+        if self.samples.read_steps:
+            return self.samples.read_steps(indices, self.steps)
+        values = self.samples.read(indices)
+        return values[..., None] if self.samples.steps is None else values[..., : self.steps]
 
     def _standardised(self, start: int, stop: int) -> np.ndarray:
         encoding, values = self.encoding, self._values(start, stop)

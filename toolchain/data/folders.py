@@ -1,25 +1,29 @@
-"""The files of a data folder, and the classes that its sub-folders stand for."""
+"""Samples from a file each, labelled by their sub-folders or by a label file."""
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from toolchain.data.array_files import load_arrays
+from toolchain.data.arrays import as_events, from_data, with_labels
+from toolchain.data.columns import labels_of
+from toolchain.data.events import PACKED, Events, from_recordings, read_packed
+from toolchain.data.request import Request
 from toolchain.data.samples import Samples
+from toolchain.data.tables import TABLES, FileIndex, Row, read_rows
 from toolchain.errors import InputError
 
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm", ".gif")
-PART_FOLDERS = {
-    "train": ("train", "training"),
-    "validation": ("validation", "val", "valid"),
-    "test": ("test",),
-}
+ARRAYS = (".npy",)
+UNREAD_IMAGES = (".heic", ".heif", ".avif", ".jp2", ".jxl", ".exr", ".dng")
 
 
 def _is_stray(name: str) -> bool:
-    return name.startswith((".", "__MACOSX", "@eaDir"))
+    return name.startswith((".", "~$", "__MACOSX", "@eaDir"))
 
 
 def list_files(root: Path) -> list[str]:
@@ -37,21 +41,102 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def part_folders(root: Path) -> dict[str, Path]:
-    """The sub-folders of a data set that comes already split, by part."""
-    children = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
-    parts = {
-        part: children[name] for part, names in PART_FOLDERS.items() for name in names if name in children
-    }
-    return parts if len(parts) > 1 else {}
+def from_folder(root: Path, files: list[str], request: Request) -> Samples:
+    names = _sample_files(root, files)
+    # Text files label N-MNIST's recordings. Beside images, they are notes.
+    endings = TABLES if names[0].lower().endswith(PACKED) else tuple(set(TABLES) - {".txt"})
+    tables = [
+        root / n for n in files if "/" not in n and n.lower().endswith(endings) and "readme" not in n.lower()
+    ]
+    index = FileIndex(names if tables else ())
+    if rows := [row for table in tables for row in read_rows(table, index)]:
+        if missing := set(range(len(names))) - {row.file for row in rows}:
+            raise InputError(
+                f"{root / names[min(missing)]} has no label. To use only the files that a label file lists, "
+                "give that file as the data"
+            )
+        return _labelled(root, names, rows, request)
+    samples = _with_folder_classes(from_files(root, names, request), root)
+    if samples.labels is None and (unused := [table for table in tables if table.suffix.lower() == ".csv"]):
+        raise _no_rows(unused[0])
+    return samples
 
 
-def with_folder_classes(samples: Samples, root: Path) -> Samples:
-    """Label each sample by the sub-folder that holds it. Classes are numbered in sorted order."""
+def from_table(table: Path, request: Request) -> Samples:
+    """The files that a label file lists, which lie beside it or below."""
+    names = _sample_files(table.parent, list_files(table.parent))
+    if not (rows := read_rows(table, FileIndex(names))):
+        raise _no_rows(table)
+    return _labelled(table.parent, names, rows, request)
+
+
+def _no_rows(table: Path) -> InputError:
+    return InputError(f"{table} labels no file of its folder: each row needs a file's name and its labels")
+
+
+def _sample_files(root: Path, files: list[str]) -> list[str]:
+    """Those of the commonest kind. A picture among recordings, or an array among pictures, is no sample."""
+    if unread := next((name for name in files if name.lower().endswith(UNREAD_IMAGES)), None):
+        raise InputError(f"{root / unread} is in a format that is not read: save it as PNG, JPEG or TIFF")
+    kinds = (
+        [name for name in files if name.lower().endswith(endings)] for endings in (IMAGES, PACKED, ARRAYS)
+    )
+    if not (names := max(kinds, key=len)):
+        raise InputError(f"{root} holds no images, event recordings, EEG or .npy files")
+    return names
+
+
+def _labelled(root: Path, names: list[str], rows: list[Row], request: Request) -> Samples:
+    labels = labels_of(rows, request.output_names)
+    names = [names[file] for file in labels.files]
+    samples = replace(from_files(root, names, request), label_names=labels.names, groups=labels.groups)
+    samples = with_labels(samples, labels.values, str(root))
+    folders = np.array([name.rpartition("/")[0] for name in names])
+    if labels.groups is None and np.ndim(samples.labels) == 2 and len(set(folders)) > 1:
+        return replace(samples, groups=folders)  # the sub-folders of a regression are its sequences
+    return samples
+
+
+def _with_folder_classes(samples: Samples, root: Path) -> Samples:
     loose = [name for name in samples.names if "/" not in name]
     if len(loose) == len(samples):
         return samples
     if loose:
         raise InputError(f"{root / loose[0]} lies beside the class folders: move it into one, or away")
     classes, labels = np.unique([name.partition("/")[0] for name in samples.names], return_inverse=True)
+    if len(classes) == 1 and classes[0].lower() in ("images", "frames"):
+        return samples
     return replace(samples, labels=labels, label_names=tuple(classes.tolist()))
+
+
+def from_files(root: Path, names: Sequence[str], request: Request) -> Samples:
+    if names[0].lower().endswith(PACKED):
+        return from_recordings(names, lambda i: read_packed(root / names[i]), request.shape, request.step_ms)
+    if names[0].lower().endswith(ARRAYS):
+        return _from_array_files(root, names, request)
+    from toolchain.data.images import from_images
+
+    return from_images(root, names, request.shape)
+
+
+def _from_array_files(root: Path, names: Sequence[str], request: Request) -> Samples:
+    def load(index: int) -> tuple[np.ndarray, str]:
+        return load_arrays(root / names[index])["data"], str(root / names[index])
+
+    def recording(index: int) -> Events:
+        array, origin = load(index)
+        if (events := as_events(array, request, origin)) is None:
+            raise InputError(f"{origin} is not a list of events, as {names[0]} is")
+        return events
+
+    def sample(index: int) -> np.ndarray:
+        array, origin = load(index)
+        if array.shape != first.shape:
+            raise InputError(f"{origin} has shape {array.shape}, and {names[0]} has {first.shape}")
+        return from_data(array[None], request, origin, count=1).read(np.arange(1))
+
+    first, origin = load(0)
+    if as_events(first, request, origin):
+        return from_recordings(names, recording, request.shape, request.step_ms)
+    samples = from_data(first[None], request, origin, count=1)
+    return replace(samples, names=names, read=lambda indices: np.concatenate([sample(i) for i in indices]))

@@ -26,14 +26,16 @@ class Samples:
     groups: np.ndarray | None = None  # each sample's sequence or recording, which no split may cut
     note: str = ""  # what a summary must say of this data, such as that it is synthetic
     pixel_bits: int | None = None  # of image files that hold whole numbers
-    are_events: bool = False  # recordings of any length, which are silent after `steps`
+    read_steps: Callable[[np.ndarray, int], np.ndarray] | None = None  # events can be read over any steps
 
     def __len__(self) -> int:
         return len(self.names)
 
     def take(self, indices: np.ndarray) -> "Samples":
+        read_steps = self.read_steps
         return replace(
             self,
+            read_steps=(lambda chosen, steps: read_steps(indices[chosen], steps)) if read_steps else None,
             names=[self.names[index] for index in indices],
             read=lambda chosen: self.read(indices[chosen]),
             labels=None if self.labels is None else self.labels[indices],

@@ -1,23 +1,27 @@
 """The one way in for data: finds out what a source is, and hands it to its reader."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from toolchain.data import folders
 from toolchain.data.array_files import load_arrays
 from toolchain.data.arrays import from_arrays
 from toolchain.data.classes import match_labels
-from toolchain.data.folders import IMAGES, list_files, with_folder_classes
+from toolchain.data.datasets import from_dataset
+from toolchain.data.events import PACKED
+from toolchain.data.request import Request
 from toolchain.data.samples import Samples
 from toolchain.data.splits import PERCENTS, fixed_split
+from toolchain.data.tables import TABLES
 from toolchain.errors import InputError
 from toolchain.network import Network, Shape
 
 BUILT_IN = {"satellite": "toolchain.data.satellite"}
+PART_NAMES = {"train": r"train(ing)?", "validation": r"val(id|idation)?", "test": r"test(ing)?"}
 
 
 def open_data(
@@ -27,43 +31,87 @@ def open_data(
     split: str | None = None,
     shape: Shape | None = None,
     timed: bool | None = None,
+    step_ms: float = 1.0,
 ) -> Samples:
     """Samples from a path, a built-in name, an array, (data, labels), or a torch Dataset or DataLoader.
 
     They are fitted to the input and the classes of `network`. Where there is none yet, `shape` stands for its
     input shape, and `timed=False` says that (samples, channels, length) is a 1-D signal with no time axis.
-    `split` is "train", "validation" or "test".
+    `split` is "train", "validation" or "test". Events are binned into steps of `step_ms`.
     """
     if split is not None and split not in PERCENTS:
         raise InputError(f"unknown split {split!r}: choose from {', '.join(PERCENTS)}")
-    shape = network.input_shape if network else shape
+    if not step_ms >= 1e-3:
+        raise InputError(f"a step of {step_ms} ms is too short: events are timed to 0.001 ms")
+    names = network.interface.output_names if network else ()
+    request = Request(network.input_shape if network else shape, timed, names, step_ms)
     if isinstance(source, str) and source in BUILT_IN:
         samples = import_module(BUILT_IN[source]).samples(split or "test")
+    elif isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        samples = _folder(Path(source), request, split)
     else:
-        samples = _open(source, shape, timed)
-        samples = fixed_split(samples, split) if split else samples
+        samples = fixed_split(_open(source, request), split)
     return match_labels(samples, network) if network else samples
 
 
-def _open(source: Any, shape: Shape | None, timed: bool | None) -> Samples:
+def _open(source: Any, request: Request) -> Samples:
     if isinstance(source, Samples):
         return source
-    if isinstance(source, tuple):
-        source = dict(zip(("data", "labels"), source, strict=True))
-    if not isinstance(source, str | os.PathLike):
-        return from_arrays(
-            source if isinstance(source, Mapping) else {"data": np.asarray(source)}, shape, timed, "the array"
-        )
-    path = Path(source)
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    if path.suffix.lower() in (".npy", ".npz"):
-        return from_arrays(load_arrays(path), shape, timed, str(path))
-    from toolchain.data.images import from_images
+    if isinstance(source, str | os.PathLike):
+        return _path(Path(source), request)
+    if isinstance(source, Mapping):
+        return from_arrays(source, request, "the data")
+    if isinstance(source, tuple) and len(source) == 2:
+        return from_arrays({"data": source[0], "labels": source[1]}, request, "the data")
+    if hasattr(source, "__array__") or (isinstance(source, list) and _is_numbers(source)):
+        return from_arrays({"data": source}, request, "the array")
+    if isinstance(source, Iterable) or (hasattr(source, "__getitem__") and hasattr(source, "__len__")):
+        return from_dataset(source, request)
+    raise InputError(f"data of type {type(source).__name__} is neither a path, an array nor a data set")
 
-    if path.is_file():
-        return from_images(path.parent, [path.name], shape)
-    names = [name for name in list_files(path) if name.lower().endswith(IMAGES)]
-    if not names:
-        raise InputError(f"{path} holds no images")
-    return with_folder_classes(from_images(path, names, shape), path)
+
+def _is_numbers(nested: Any) -> bool:
+    return all(map(_is_numbers, nested[:1])) if isinstance(nested, list) else isinstance(nested, int | float)
+
+
+def _path(path: Path, request: Request) -> Samples:
+    ending = path.suffix.lower()
+    if not path.exists():
+        raise InputError(f"{path} does not exist, and is not a built-in data set ({', '.join(BUILT_IN)})")
+    if path.is_dir():
+        return folders.from_folder(path, folders.list_files(path), request)
+    if ending in (".npy", ".npz"):
+        return from_arrays(load_arrays(path), request, str(path))
+    if ending in TABLES:
+        return folders.from_table(path, request)
+    if ending in (*folders.IMAGES, *PACKED):
+        return folders.from_files(path.parent, [path.name], request)
+    raise InputError(
+        f"{path} is not a kind of data that is read: give a .npy or .npz file, an image, an event recording, "
+        "a label file or a folder"
+    )
+
+
+def _folder(root: Path, request: Request, split: str | None) -> Samples:
+    """A data set that comes split, in sub-folders or by label files, keeps its own parts."""
+    parts = _own_parts(root)
+    if parts and split:
+        if split != "test" and "validation" not in parts:
+            return fixed_split(
+                _path(parts["train"], request), split, {"train": range(90), "validation": range(90, 100)}
+            )
+        if split not in parts:
+            raise InputError(f"{root} has training and validation data, and no test data")
+        return _path(parts[split], request)
+    if parts and parts["train"].is_dir():
+        raise InputError(f"{root} is split in parts: give one of {', '.join(map(str, parts.values()))}")
+    return fixed_split(_path(root, request), split)
+
+
+def _own_parts(root: Path) -> dict[str, Path]:
+    parts = {}
+    for child in sorted(root.iterdir(), key=lambda child: child.suffix.lower() in TABLES):
+        for part, name in PART_NAMES.items():
+            if re.fullmatch(rf"{name}(\d+k?)?(\.(csv|tsv|json|txt))?", child.name.lower()):
+                parts[part] = child
+    return parts if "train" in parts and len(parts) > 1 else {}

@@ -1,7 +1,7 @@
 """Training, validation and test parts. No split cuts a sequence or a recording."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -49,10 +49,12 @@ def _cut(sizes: np.ndarray, fractions: Sequence[float]) -> np.ndarray:
     return np.repeat(np.arange(len(fractions)), np.diff(ends))
 
 
-def fixed_split(samples: Samples, part: str) -> Samples:
+def fixed_split(samples: Samples, part: str | None, percents: Mapping[str, range] = PERCENTS) -> Samples:
     """A part of the 80/10/10 split that goes by a hash of names, so that new files move no old one."""
+    if part is None:
+        return samples
     names = samples.names if samples.groups is None else samples.groups
-    chosen = np.flatnonzero([_percent(str(name)) in PERCENTS[part] for name in names])
+    chosen = np.flatnonzero([_percent(str(name)) in percents[part] for name in names])
     if not len(chosen):
         raise InputError(f"{len(samples)} samples are too few for an 80/10/10 split: none falls in {part}")
     return samples.take(chosen)

@@ -1,0 +1,82 @@
+"""Which columns of a label file are the labels, and what their cells mean."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toolchain.data.classes import plain
+from toolchain.data.tables import POSITION, Row
+from toolchain.errors import InputError
+
+CLASS_COLUMNS = ("classname", "class_name", "class name", "class", "label", "category")
+GROUP_COLUMNS = ("sequence", "group", "recording")
+INDEX_COLUMNS = ("", "#", "id", "index", "frame", "unnamed: 0")
+
+
+class Labels(NamedTuple):
+    files: list[int]
+    values: np.ndarray
+    names: tuple[str, ...]
+    groups: np.ndarray | None
+
+
+def labels_of(rows: list[Row], output_names: tuple[str, ...]) -> Labels:
+    """From the columns of the model's outputs, or else x, y and z, or else a class column, or else all."""
+    rows = _one_per_file(rows)
+    columns = list(dict.fromkeys(name for row in rows for name in row.cells))
+    group = next((name for name in GROUP_COLUMNS if name in columns), None)
+    groups = np.array([_text(row, group) for row in rows]) if group else None
+    rest = [name for name in columns if name not in (*GROUP_COLUMNS, *INDEX_COLUMNS)]
+    choices = ([plain(name) for name in output_names], POSITION, *([name] for name in CLASS_COLUMNS), rest)
+    chosen = next((names for names in choices if names and set(names) <= set(columns)), None)
+    if chosen is None:
+        raise InputError(f"{rows[0].where}: there is no label beside the file's name")
+    files, first = [row.file for row in rows], [_text(row, chosen[0]) for row in rows]
+    numbered_classes = output_names and all(map(str.isdigit, output_names))
+    if len(chosen) == 1 and (numbered_classes or not any(_NUMBER.fullmatch(cell) for cell in first)):
+        spelling = {plain(cell): cell for cell in reversed(first)}
+        return Labels(files, np.array([spelling[plain(cell)] for cell in first]), (), groups)
+    is_named = len(chosen) > 1 and not chosen[0].isdigit()
+    return Labels(files, _numbers(rows, chosen), tuple(chosen) if is_named else (), groups)
+
+
+def _one_per_file(rows: list[Row]) -> list[Row]:
+    by_file: dict[int, Row] = {}
+    for row in rows:
+        if (earlier := by_file.setdefault(row.file, row)).cells != row.cells:
+            raise InputError(f"{row.where}: this file has other labels in {earlier.where}")
+    return [by_file[file] for file in sorted(by_file)]
+
+
+def _text(row: Row, column: str) -> str:
+    if not row.cells.get(column):
+        raise InputError(f"{row.where}: column {column} is empty")
+    return row.cells[column]
+
+
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def _numbers(rows: list[Row], columns: Sequence[str]) -> np.ndarray:
+    """Numbers with a decimal point, or all with a decimal comma."""
+    cells = [(row, _text(row, column)) for row in rows for column in columns]
+    commas = [(row, cell) for row, cell in cells if "," in cell]
+    if commas and (any("." in cell for _, cell in cells) or all(_THOUSANDS.fullmatch(c) for _, c in commas)):
+        raise InputError(
+            f"{commas[0][0].where}: the comma in {commas[0][1]!r} could mark decimals or thousands. "
+            "Write decimal points, and no marks for thousands"
+        )
+    return np.array([_number(cell, row) for row, cell in cells]).reshape(len(rows), -1)
+
+
+def _number(cell: str, row: Row) -> float:
+    value = (
+        float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) if _NUMBER.fullmatch(cell) else math.nan
+    )
+    if not math.isfinite(value):
+        raise InputError(f"{row.where}: {cell!r} is not a number")
+    return value

@@ -1,0 +1,137 @@
+"""Recordings of events, binned into steps. A step holds one spike however many events fall in it."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from toolchain.data.samples import Samples
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+from toolchain.network import Shape
+from toolchain.network.shapes import Grid, integers, shape_text
+
+PACKED = (".bs1", ".bs2", ".bin")
+
+
+class Events(NamedTuple):
+    polarity: np.ndarray
+    y: np.ndarray
+    x: np.ndarray
+    time_us: np.ndarray
+    rounds: bool  # SLAYER bins to the nearest step, Tonic to the step under way
+
+    def steps(self, step_ms: float) -> np.ndarray:
+        return (np.rint if self.rounds else np.floor)(self.time_us / (1000 * step_ms)).astype(np.int64)
+
+
+def read_packed(path: Path) -> Events:
+    """N-MNIST's and SLAYER's 5 bytes an event: two of address, a bit of polarity and 23 of microseconds."""
+    if path.stat().st_size % 5:
+        raise InputError(f"{path} is not a recording of 5 bytes an event, or is cut short")
+    first, second, high, middle, low = (
+        np.fromfile(path, np.uint8).reshape(-1, 5).T.astype(np.int32, order="C")
+    )
+    y, x = (0 * first, first << 8 | second) if path.suffix.lower() == ".bs1" else (second, first)
+    return Events(high >> 7, y, x, (high & 0x7F) << 16 | middle << 8 | low, rounds=True)
+
+
+def from_structured(array: np.ndarray, origin: str) -> Events:
+    """Tonic's structured array: x and t in microseconds, with y and p where the sensor has them."""
+    fields = array.dtype.names or ()
+    if not {"x", "t"} <= set(fields) or array.ndim != 1:
+        raise InputError(f"{origin} is not a row of events with fields x and t: its fields are {fields}")
+    polarity, y, x, time_us = (array[name] if name in fields else np.zeros(len(array)) for name in "pyxt")
+    if len(array) and (time_us.dtype.kind not in "iuf" or not 0 <= time_us.min() <= time_us.max() < 2**62):
+        raise InputError(f"{origin} holds event times that are negative or not numbers")
+    if time_us.dtype.kind == "f" and (time_us % 1).any():
+        raise InputError(
+            f"{origin} holds fractional event times: give t in whole microseconds, as Tonic does"
+        )
+    if len(array):
+        polarity = integers(f"p of {origin}", polarity, -1, 2**20).clip(0)
+        y, x = integers(f"y of {origin}", y, 0, 2**30), integers(f"x of {origin}", x, 0, 2**30)
+    return Events(polarity.astype(np.int32), y.astype(np.int32), x.astype(np.int32), time_us, rounds=False)
+
+
+def from_list(array: np.ndarray, shape: Shape) -> Events | None:
+    """SLAYER's list, rows of (x, [y,] polarity, milliseconds), or None if the array cannot be one."""
+    if array.dtype.kind != "f" or array.shape[1:] not in ((3,), (4,)) or not len(array):
+        return None
+    address, time_ms = array[:, :-1], array[:, -1].astype(np.float64)
+    if not (0 <= array.min() <= array.max() < 2**30 and time_ms.max() > 1) or (address % 1).any():
+        return None
+    x, *y, polarity = address.T.astype(np.int32)
+    if polarity.max() > 1 or x.max() >= shape[-1] or len(np.unique(array, axis=0)) < len(array) / 2:
+        return None
+    return Events(polarity, y[0] if y else 0 * x, x, time_ms * 1000, rounds=True)
+
+
+def from_recordings(
+    names: Sequence[str], recording: Callable[[int], Events], shape: Shape | None, step_ms: float
+) -> Samples:
+    """Samples as long as the longest recording, which can also be read over any other number of steps."""
+    least, most = _extent(len(names), recording, step_ms)
+    check_limit("the longest recording", most[3] + 1, "steps")
+    one_polarity = least[0] == most[0]
+    grid = _sensor(shape, (most[0] + 1, most[1] + 1, most[2] + 1), one_polarity)
+
+    def read_steps(indices: np.ndarray, steps: int) -> np.ndarray:
+        if steps <= least[3]:
+            raise InputError(
+                f"the first event comes at step {least[3]:,}, after the {steps:,} steps that are run"
+            )
+        check_limit("a binned recording", math.prod(grid) * steps, "values")
+        spikes = np.zeros((len(indices), *grid, steps), np.int8)
+        for sample, index in zip(spikes, indices, strict=True):
+            events = recording(index)
+            step = events.steps(step_ms)
+            inside = step < steps
+            sample[events.polarity[inside] % grid[0], events.y[inside], events.x[inside], step[inside]] = 1
+        return spikes.reshape(len(indices), *(shape or grid), steps)
+
+    longest = most[3] + 1
+    return Samples(
+        names,
+        shape or grid,
+        lambda indices: read_steps(indices, longest),
+        longest,
+        read_steps=read_steps,
+        note=f"Events are binned into steps of {step_ms:g} ms.",
+    )
+
+
+def _extent(count: int, recording: Callable[[int], Events], step_ms: float) -> tuple[list[int], list[int]]:
+    """The least and the greatest polarity, y, x and step."""
+    ends = [
+        [(column.min(), column.max()) for column in (*events[:3], events.steps(step_ms))]
+        for events in map(recording, range(count))
+        if len(events.x)
+    ]
+    if not ends:
+        raise InputError("the data is empty: it holds no events")
+    return np.min(ends, axis=(0, 2)).tolist(), np.max(ends, axis=(0, 2)).tolist()
+
+
+def _sensor(shape: Shape | None, seen: Grid, one_polarity: bool) -> Grid:
+    """Polarities, height and width behind a model's input. Flat features are a row, or a square sensor."""
+    if shape is None:
+        return seen
+    grids = [shape] if len(shape) == 3 else []
+    for polarities in (1, 2) if len(shape) == 1 else ():
+        side = math.isqrt(shape[0] // polarities)
+        grids.append((polarities, side, side) if seen[1] > 1 else (polarities, 1, shape[0] // polarities))
+    for polarities, height, width in grids:
+        has_room = (one_polarity and polarities == 1) or seen[0] <= polarities
+        if (
+            has_room
+            and seen[1] <= height
+            and seen[2] <= width
+            and polarities * height * width == math.prod(shape)
+        ):
+            return polarities, height, width
+    raise InputError(
+        f"the events span {shape_text(seen)} (polarities, height, width), and the model takes {shape_text(shape)}"
+    )
