@@ -23,7 +23,7 @@ class Contest:
 
     @property
     def break_even(self) -> dict[str, float | None]:
-        """The value of each setting at which the two tie, the others staying put. None where there is none."""
+        """The value of each setting at which the two tie, if there is one, with the others staying put."""
         if not self.cnn_j:
             return dict.fromkeys(("mer", "steps", "sparsity"))
         mer = self.mer + (self.snn_j - self.cnn_j) / self.cnn_per_mer_j

@@ -1,0 +1,41 @@
+"""NeuroBench's complexity metrics (Yik et al., arXiv 2304.04640), from a network and its activity."""
+
+import numpy as np
+
+from toolchain.activity import Activity
+from toolchain.energy.agnostic import operations
+from toolchain.energy.workload import all_projections, workload
+from toolchain.network import Layer, Network
+
+WORD_BYTES = 4  # of a neuron's parameter or state, and of an event that waits out a delay
+
+
+def metrics(network: Network, activity: Activity) -> dict[str, float]:
+    """Operations are per sample, over all its steps."""
+    work = workload(network, activity)
+    counted = operations(work)
+    firing = [w for w, layer in zip(work, network.layers, strict=True) if not layer.neuron.is_readout]
+    activations = sum(w.updates for w in firing)
+    zeros = sum(int((p.weight == 0).sum()) for layer in network.layers for p in layer.projections)
+    return {
+        "effective_acs": counted.accumulates,
+        "effective_macs": counted.macs,
+        "dense_ops": activity.steps * sum(p.synapses for p in all_projections(work)),
+        "activation_sparsity": 1 - sum(w.spikes for w in firing) / activations if activations else 0.0,
+        "connection_sparsity": zeros / max(network.weights, 1),
+        "footprint_bytes": sum(map(_footprint_bytes, network.layers)),
+    }
+
+
+def _footprint_bytes(layer: Layer) -> int:
+    parameters = sum(values.size for values in layer.neuron.parameters.values())
+    words = parameters + int(layer.states.sum()) + int(layer.spread(layer.delay).sum())
+    return WORD_BYTES * words + sum(p.weight.size * _weight_bytes(p.weight) for p in layer.projections)
+
+
+def _weight_bytes(weight: np.ndarray) -> int:
+    """The narrowest signed integer that holds the weights, less the power of two that they share."""
+    bits = int(np.bitwise_or.reduce(weight, axis=None))
+    shared = max(bits & -bits, 1)
+    reach = max(int(weight.max()) // shared + 1, -int(weight.min()) // shared, 1)
+    return np.min_scalar_type(-reach).itemsize
