@@ -1,12 +1,35 @@
 """Finding a model by name or path, and reading it."""
 
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from toolchain.errors import InputError
 from toolchain.network import Network
 
+DEFAULT_MODEL = "satellite"
 NETWORK_FILE = "network.net"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    network: Network
+    netx_file: Path | None = None  # the file that it was read from, if that is NetX
+    notes: tuple[str, ...] = ()  # what was assumed or lost in reading it
+
+    def describe(self) -> dict[str, Any]:
+        """The result's `model`."""
+        network, cnn = self.network, self.network.interface.cnn
+        return {
+            "name": self.name,
+            "input_shape": list(network.input_shape),
+            "neurons": network.neurons,
+            "weights": network.weights,
+            "cnn": {"metrics": dict(cnn.metrics), "measured_on": cnn.measured_on} if cnn else None,
+            "notes": list(self.notes),
+        }
 
 
 def built_in_models() -> dict[str, Path]:
@@ -28,21 +51,26 @@ def find_model(model: str | Path) -> Path:
     return path
 
 
-def is_nir(path: Path) -> bool:
-    return path.suffix.lower() == ".nir"
+def open_model(
+    model: str | Path | Network, *, spike_exp: int = 6, dt: float | None = None, reset: str | None = None
+) -> Model:
+    if isinstance(model, Network):
+        return Model("network", model)
+    path = find_model(model)
+    name = path.absolute().parent.name if path.name == NETWORK_FILE else path.stem
+    if path.suffix.lower() == ".nir":
+        from toolchain import nir
+
+        return Model(name, nir.read(path, dt=dt, reset=reset))
+    if dt is not None or reset is not None:
+        raise InputError(f"--dt and --reset are for NIR graphs, and {path} is a NetX file")
+    from toolchain import netx
+
+    return Model(name, netx.read(path, spike_exp=spike_exp), path)
 
 
 def load_model(
     model: str | Path, *, spike_exp: int = 6, dt: float | None = None, reset: str | None = None
 ) -> Network:
-    """Read a built-in model, a NetX file, or a NIR graph. `dt` and `reset` are for NIR, `spike_exp` for NetX."""
-    path = find_model(model)
-    if is_nir(path):
-        from toolchain import nir
-
-        return nir.read(path, dt=dt, reset=reset)
-    if dt is not None or reset is not None:
-        raise InputError(f"--dt and --reset are for NIR graphs, and {path} is a NetX file")
-    from toolchain import netx
-
-    return netx.read(path, spike_exp=spike_exp)
+    """Read a built-in model, a NetX file (with `spike_exp`) or a NIR graph (with `dt` and `reset`)."""
+    return open_model(model, spike_exp=spike_exp, dt=dt, reset=reset).network

@@ -1,0 +1,88 @@
+"""What is kept of a simulation and its samples, in memory and as a .npz file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain.activity import Activity, Simulation
+from toolchain.data.array_files import load_arrays
+from toolchain.errors import InputError
+from toolchain.files import atomic
+from toolchain.network import INPUT, Network
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Those of consecutive parts of the samples add up to that of the whole."""
+
+    simulation: Simulation
+    names: np.ndarray
+    labels: np.ndarray | None
+    dark_pixel_ratios: np.ndarray  # NaN for a sample that is no image
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        return Outcome(
+            self.simulation + other.simulation,
+            np.concatenate([self.names, other.names]),
+            None
+            if self.labels is None or other.labels is None
+            else np.concatenate([self.labels, other.labels]),
+            np.concatenate([self.dark_pixel_ratios, other.dark_pixel_ratios]),
+        )
+
+    def save(self, path: Path) -> None:
+        simulation, activity = self.simulation, self.simulation.activity
+        arrays: dict[str, Any] = {
+            "input": activity.input_events,
+            **{f"layer{index}": events for index, events in enumerate(activity.events)},
+            "steps": activity.steps,
+            "graded_input": activity.graded_input,
+            "held_input": activity.held_input,
+            "overflows": activity.overflows,
+            "outputs": simulation.outputs,
+            "synops": simulation.synops,
+            "seconds": simulation.seconds,
+            "names": self.names,
+            "labels": self.labels,
+            "dark_pixel_ratios": self.dark_pixel_ratios,
+        }
+        with atomic(path) as scratch:
+            np.savez(scratch, **{name: values for name, values in arrays.items() if values is not None})
+
+    @classmethod
+    def load(cls, path: Path, network: Network) -> "Outcome":
+        arrays = {name: np.array(values) for name, values in load_arrays(path).items()}
+        if fault := _fault(arrays, network):
+            raise InputError(f"{path} does not hold this network's activity: {fault}")
+        activity = Activity(
+            len(arrays["names"]),
+            int(arrays["steps"]),
+            arrays["input"],
+            tuple(arrays[f"layer{index}"] for index in range(len(network.layers))),
+            bool(arrays["graded_input"]),
+            bool(arrays["held_input"]),
+            tuple(arrays["overflows"].tolist()) if "overflows" in arrays else None,
+        )
+        simulation = Simulation(activity, arrays["outputs"], arrays["synops"], float(arrays["seconds"]))
+        return cls(simulation, arrays["names"], arrays.get("labels"), arrays["dark_pixel_ratios"])
+
+
+def _fault(arrays: dict[str, np.ndarray], network: Network) -> str | None:
+    samples = max(np.size(arrays.get("names", ())), 1)
+    events = {"input": network.shape_of(INPUT)}
+    events |= {f"layer{index}": layer.shape for index, layer in enumerate(network.layers)}
+    shapes = {
+        **events,
+        **dict.fromkeys(("steps", "graded_input", "held_input", "seconds"), ()),
+        **dict.fromkeys(("names", "synops", "dark_pixel_ratios"), (samples,)),
+        "outputs": (samples, network.outputs),
+    }
+    for name, shape in shapes.items():
+        if name not in arrays or arrays[name].shape != shape:
+            return f"it has no array {name} of shape {shape}"
+    for name in *events, "steps":
+        if arrays[name].dtype != np.int64 or arrays[name].min() < (name == "steps"):
+            return f"{name} does not hold counts"
+    return None

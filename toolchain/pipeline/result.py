@@ -1,0 +1,106 @@
+"""A finished run, and its result as plain JSON types. docs/results.md describes every key."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain import neurobench
+from toolchain.activity import Activity
+from toolchain.data.metrics import score
+from toolchain.errors import CheckFailed
+from toolchain.mapping import Mapping
+from toolchain.network import Network
+from toolchain.pipeline.job import OpenJob
+from toolchain.pipeline.outcome import Outcome
+from toolchain.pipeline.pricing import Pricing
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    result: dict[str, Any]  # what `--json` prints
+    network: Network
+    outcome: Outcome
+    pricing: Pricing
+    mapping: Mapping
+    folder: Path | None = None
+
+    @property
+    def outputs(self) -> np.ndarray:
+        """The model's answers, as (samples, outputs)."""
+        return self.outcome.simulation.outputs
+
+    @property
+    def activity(self) -> Activity:
+        return self.outcome.simulation.activity
+
+    def check(self) -> None:
+        """Raise `CheckFailed` if Lava computed something else."""
+        lava = self.result["lava"]
+        if lava and lava["mismatches"]:
+            raise CheckFailed(mismatch_text(lava))
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.result['model']['name']}: {self.result['energy']['verdict'][0]}>"
+
+
+def mismatch_text(lava: dict[str, Any]) -> str:
+    return (
+        f"Lava's CPU backend differs in {lava['mismatches']:,} values; the first is {lava['first_mismatch']}"
+    )
+
+
+def describe(job: OpenJob, outcome: Outcome) -> dict[str, Any]:
+    """The keys that no chip, mapping or assumption changes."""
+    network, simulation, dark = job.network, outcome.simulation, outcome.dark_pixel_ratios
+    activity = simulation.activity
+    return {
+        "model": job.model.describe(),
+        "data": job.describe() | {"dark_pixel_ratio": None if np.isnan(dark).any() else float(dark.mean())},
+        "samples": int(activity.samples),
+        "steps": int(activity.steps),
+        "depth": network.depth,
+        "metrics": score(network.interface, simulation.outputs, outcome.labels),
+        "overflows": None if activity.overflows is None else int(sum(activity.overflows)),
+        "neurobench": neurobench.metrics(network, activity),
+    }
+
+
+def priced(
+    known: dict[str, Any],
+    network: Network,
+    outcome: Outcome,
+    pricing: Pricing,
+    mapping: Mapping | None = None,
+) -> Run:
+    """Complete a result with the keys that `pricing` decides, in place of any that it has."""
+    began, activity = time.perf_counter(), outcome.simulation.activity
+    mapping = mapping or pricing.map(network, activity)
+    seconds = known["seconds"] | {"map": time.perf_counter() - began}
+    result = known | pricing.evaluate(network, activity, mapping)
+    result["assumed"] = pricing.given
+    result["warnings"] = _warnings(result)
+    result["seconds"] = seconds
+    return Run(result, network, outcome, pricing, mapping)
+
+
+def _warnings(result: dict[str, Any]) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    warnings, layers = [], result["layers"]
+    if result["lava"] and result["lava"]["mismatches"]:
+        warnings.append(mismatch_text(result["lava"]) + ".")
+    if result["overflows"]:
+        where = ", ".join(
+            f"{layer['name']} ({layer['overflows']:,})" for layer in layers if layer["overflows"]
+        )
+        warnings.append(
+            f"Overflow: {result['overflows']:,} neuron updates left 24 bits, in {where}. The chip would wrap or "
+            "clip them as this run did, so the network does not compute what it was trained to."
+        )
+    if not result["counts"]["synops"]:
+        warnings.append("No event reached a synapse: check the data and its encoding.")
+    return warnings
