@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from toolchain.data.samples import Samples
 from toolchain.errors import InputError
 from toolchain.network import Interface
 
@@ -27,6 +28,32 @@ def score(interface: Interface, outputs: np.ndarray, labels: np.ndarray | None) 
             if chosen.any():
                 metrics[name] = float(correct[chosen].mean())
     return metrics
+
+
+def score_samples(interface: Interface, outputs: np.ndarray, samples: Samples) -> dict[str, float]:
+    """`score`, and for windows of a recording also the false alarms per hour.
+
+    A false alarm is a run of non-seizure windows that are taken for a seizure and overlap or touch. The hours
+    are those that the non-seizure windows cover.
+    """
+    metrics = score(interface, outputs, samples.labels)
+    if "specificity" in metrics and samples.spans_s is not None and samples.groups is not None:
+        quiet = samples.labels == 0
+        wrong = quiet & (predicted_classes(outputs) == 1)
+        alarms, _ = _runs(samples.groups[wrong], samples.spans_s[wrong])
+        _, covered_s = _runs(samples.groups[quiet], samples.spans_s[quiet])
+        metrics["false_alarms_per_hour"] = 3600 * alarms / covered_s
+    return metrics
+
+
+def _runs(groups: np.ndarray, spans_s: np.ndarray) -> tuple[int, float]:
+    """How many unbroken stretches these windows of equal length form, and their seconds in all."""
+    order = np.lexsort((spans_s[:, 0], groups))
+    starts, ends = spans_s[order].T
+    same_group = groups[order][1:] == groups[order][:-1]
+    overlaps = (ends[:-1] - starts[1:])[same_group]
+    joins = overlaps[overlaps > -1e-6]
+    return len(order) - len(joins), float((ends - starts).sum() - joins.sum())
 
 
 def _regression(interface: Interface, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:

@@ -26,6 +26,7 @@ class Samples:
     groups: np.ndarray | None = None  # each sample's sequence or recording, which no split may cut
     note: str = ""  # what a summary must say of this data, such as that it is synthetic
     pixel_bits: int | None = None  # of image files that hold whole numbers
+    spans_s: np.ndarray | None = None  # (samples, 2): where a window starts and ends in its group's recording
     read_steps: Callable[[np.ndarray, int], np.ndarray] | None = None  # events can be read over any steps
 
     def __len__(self) -> int:
@@ -40,6 +41,7 @@ class Samples:
             read=lambda chosen: self.read(indices[chosen]),
             labels=None if self.labels is None else self.labels[indices],
             groups=None if self.groups is None else self.groups[indices],
+            spans_s=None if self.spans_s is None else self.spans_s[indices],
         )
 
     def spread(self, count: int) -> np.ndarray:

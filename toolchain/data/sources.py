@@ -22,6 +22,7 @@ from toolchain.network import Network, Shape
 
 BUILT_IN = {"satellite": "toolchain.data.satellite"}
 PART_NAMES = {"train": r"train(ing)?", "validation": r"val(id|idation)?", "test": r"test(ing)?"}
+EEG_FILE = re.compile(r"\.[eb]df$|(^|/)([zonfs]\d{3}|chb\d+-summary)\.txt$", re.IGNORECASE)
 
 
 def open_data(
@@ -47,18 +48,16 @@ def open_data(
     request = Request(network.input_shape if network else shape, timed, names, step_ms)
     if isinstance(source, str) and source in BUILT_IN:
         samples = import_module(BUILT_IN[source]).samples(split or "test")
-    elif isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        samples = _folder(Path(source), request, split)
+    elif isinstance(source, str | os.PathLike):
+        samples = _path(Path(source), request, split)
     else:
-        samples = fixed_split(_open(source, request), split)
+        samples = fixed_split(_in_memory(source, request), split)
     return match_labels(samples, network) if network else samples
 
 
-def _open(source: Any, request: Request) -> Samples:
+def _in_memory(source: Any, request: Request) -> Samples:
     if isinstance(source, Samples):
         return source
-    if isinstance(source, str | os.PathLike):
-        return _path(Path(source), request)
     if isinstance(source, Mapping):
         return from_arrays(source, request, "the data")
     if isinstance(source, tuple) and len(source) == 2:
@@ -74,12 +73,22 @@ def _is_numbers(nested: Any) -> bool:
     return all(map(_is_numbers, nested[:1])) if isinstance(nested, list) else isinstance(nested, int | float)
 
 
-def _path(path: Path, request: Request) -> Samples:
-    ending = path.suffix.lower()
+def _path(path: Path, request: Request, split: str | None) -> Samples:
     if not path.exists():
         raise InputError(f"{path} does not exist, and is not a built-in data set ({', '.join(BUILT_IN)})")
-    if path.is_dir():
-        return folders.from_folder(path, folders.list_files(path), request)
+    if path.is_dir() and (parts := _own_parts(path)) and (split or parts["train"].is_dir()):
+        return _own_part(path, parts, request, split)
+    root, files = (path, folders.list_files(path)) if path.is_dir() else (path.parent, [path.name])
+    if any(map(EEG_FILE.search, files)):
+        from toolchain.data.eeg.layouts import open_eeg
+
+        return open_eeg(root, files, split)
+    samples = folders.from_folder(path, files, request) if path.is_dir() else _file(path, request)
+    return fixed_split(samples, split)
+
+
+def _file(path: Path, request: Request) -> Samples:
+    ending = path.suffix.lower()
     if ending in (".npy", ".npz"):
         return from_arrays(load_arrays(path), request, str(path))
     if ending in TABLES:
@@ -88,24 +97,20 @@ def _path(path: Path, request: Request) -> Samples:
         return folders.from_files(path.parent, [path.name], request)
     raise InputError(
         f"{path} is not a kind of data that is read: give a .npy or .npz file, an image, an event recording, "
-        "a label file or a folder"
+        "an EDF file, a label file or a folder"
     )
 
 
-def _folder(root: Path, request: Request, split: str | None) -> Samples:
-    """A data set that comes split, in sub-folders or by label files, keeps its own parts."""
-    parts = _own_parts(root)
-    if parts and split:
-        if split != "test" and "validation" not in parts:
-            return fixed_split(
-                _path(parts["train"], request), split, {"train": range(90), "validation": range(90, 100)}
-            )
-        if split not in parts:
-            raise InputError(f"{root} has training and validation data, and no test data")
-        return _path(parts[split], request)
-    if parts and parts["train"].is_dir():
+def _own_part(root: Path, parts: dict[str, Path], request: Request, split: str | None) -> Samples:
+    """A data set that comes split keeps its parts. If it has none for validation, training gives a tenth."""
+    if split is None:
         raise InputError(f"{root} is split in parts: give one of {', '.join(map(str, parts.values()))}")
-    return fixed_split(_path(root, request), split)
+    if split != "test" and "validation" not in parts:
+        percents = {"train": range(90), "validation": range(90, 100)}
+        return fixed_split(_path(parts["train"], request, None), split, percents)
+    if split not in parts:
+        raise InputError(f"{root} has training and validation data, and no test data")
+    return _path(parts[split], request, None)
 
 
 def _own_parts(root: Path) -> dict[str, Path]:
