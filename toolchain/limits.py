@@ -6,6 +6,7 @@ LIMITS = {
     "layers": 1_000,
     "neurons": 50_000_000,
     "weights": 500_000_000,
+    "cores": 200_000,
     "steps": 1_000_000,
     "steps of delay": 1_000,
     "pixels": 50_000_000,
