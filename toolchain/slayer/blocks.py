@@ -1,0 +1,144 @@
+"""One SLAYER block's neurons and synapses as integers.
+
+These functions round the block that they are given in place, so that it then computes what the chip does.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from toolchain.errors import InputError
+from toolchain.lava_bridge.compat import import_slayer
+from toolchain.network import FULL_DECAY, STATE_SHIFT, Cuba, Neuron, Projection, Shape, SigmaDelta
+from toolchain.network.shapes import integers
+from toolchain.netx import synapses
+from toolchain.netx.schema import Synapses
+
+KINDS = "Input", "Dense", "Conv", "Pool", "Recurrent", "Affine", "Output", "Average", "Flatten"
+Note = Callable[[str], None]
+
+
+def neuron_of(block: Any, kind: str, note: Note) -> tuple[Neuron, int]:
+    """The block's neuron, and what it adds to the exponent of its weights."""
+    slayer, neuron = import_slayer(), block.neuron
+    if kind == "Affine" and not block.dynamics:
+        return Cuba(0, FULL_DECAY, FULL_DECAY, output="voltage"), 0
+    if isinstance(neuron, slayer.neuron.sigma_delta.Neuron):
+        return _sigma_delta(neuron, kind, note)
+    bias, norm_exp = _norm(neuron)
+    if hasattr(neuron, "toolchain_neuron"):
+        own = neuron.toolchain_neuron()
+        scaled = replace(own, norm_exp=norm_exp) if norm_exp and isinstance(own, Cuba) else own
+        return replace(scaled, bias=own.bias + bias), 0
+    if not isinstance(neuron, slayer.neuron.cuba.Neuron):
+        family = type(neuron).__module__.rpartition(".")[2]
+        raise InputError(f"its {family} neuron is not supported; cuba and sigma_delta are")
+    decays = np.ravel(neuron.cx_current_decay), np.ravel(neuron.cx_voltage_decay)
+    if kind == "Recurrent" and (np.any(bias) or norm_exp) and (decays[0] < FULL_DECAY).any():
+        raise InputError("SLAYER feeds a recurrent block's batch norm back into its current, as no chip does")
+    if kind == "Affine":
+        return Cuba(0, *decays, bias, "voltage", norm_exp), 0
+    threshold = round(neuron.threshold * neuron.w_scale)
+    return Cuba(threshold, *decays, bias, "graded" if neuron.graded_spike else "spike", norm_exp), 0
+
+
+def _sigma_delta(neuron: Any, kind: str, note: Note) -> tuple[Neuron, int]:
+    if kind == "Output":
+        return SigmaDelta(role="output"), 0
+    # SLAYER holds a threshold of 0 at one step of its state, which sends the same events.
+    threshold = _rounded(
+        neuron.delta.threshold, neuron.w_scale, "threshold", note, 1 / neuron.delta.scale
+    ).ravel()
+    if kind == "Input":
+        return SigmaDelta(threshold, role="input"), 0
+    values = torch.tensor([-100, -1, -0.01, 0, 0.01, 1, 100])
+    if not torch.equal(neuron.activation(values.clone()), values.relu()):
+        name = getattr(neuron.activation, "__name__", neuron.activation)
+        raise InputError(f"sigma-delta activation {name} is not supported, only relu")
+    bias, norm_exp = _norm(neuron)
+    if norm_exp > 0:
+        raise InputError("a sigma-delta neuron cannot divide by 2**weight_exp (WgtScaleBatchNorm)")
+    bias = bias * 2**-norm_exp
+    if neuron.bias_is_set:
+        own = _rounded(neuron.bias, neuron.w_scale, "bias", note)
+        own = own.ravel() if own.size == len(own) else np.broadcast_to(own, neuron.shape)
+        bias = own + np.reshape(bias, (-1,) + (1,) * (own.ndim - 1))
+    return SigmaDelta(threshold, bias), -norm_exp
+
+
+def _rounded(values: torch.Tensor, scale: int, name: str, note: Note, slack: float = 0) -> np.ndarray:
+    whole = (values.detach() * scale).round()
+    if (whole / scale - values).abs().max() > slack:
+        note(f"{name} rounded to steps of 1/{scale}")
+    values.data = whole / scale
+    return whole.numpy()
+
+
+def _norm(neuron: Any) -> tuple[Any, int]:
+    """The bias and the exponent that a batch norm amounts to."""
+    norms, norm = import_slayer().neuron.norm, getattr(neuron, "norm", None)
+    if norm is None:
+        return 0, 0
+    if not isinstance(norm, norms.MeanOnlyBatchNorm | norms.WgtScaleBatchNorm):
+        raise InputError(f"its norm {type(norm).__name__} is not supported")
+    exponent = int(norm.std(norm.running_var).log2()) if isinstance(norm, norms.WgtScaleBatchNorm) else 0
+    return integers("bias", norm.bias.detach().numpy().ravel(), -(2**24), 2**24), exponent
+
+
+def output_unit(block: Any, neuron: Neuron) -> int:
+    """The integer that stands for an output of 1.0."""
+    if neuron.is_graded or neuron.is_readout:
+        is_sigma = isinstance(neuron, SigmaDelta) and neuron.is_readout
+        return drive_unit(block, neuron) if is_sigma else block.neuron.w_scale << STATE_SHIFT
+    return 1
+
+
+def drive_unit(block: Any, neuron: Neuron) -> int:
+    """The integer that stands for a weighted sum of 1.0."""
+    return block.neuron.w_scale << (neuron.spike_exp + STATE_SHIFT if isinstance(neuron, SigmaDelta) else 0)
+
+
+def weights_of(synapse: Any, neuron: Any, note: Note) -> tuple[np.ndarray, float]:
+    """The synapse's whole weights, and the one of them that stands for 1.0."""
+    if getattr(synapse, "complex", False):
+        raise InputError("complex weights are not supported")
+    weight = synapse.weight.detach()  # after a forward pass, which refreshes it under weight norm
+    if not weight.isfinite().all():
+        raise InputError("its weights hold NaN or infinity")
+    used = (synapse.pre_hook_fx(weight) if synapse.pre_hook_fx else weight).detach()
+    for unit in _weight_units(synapse, neuron):
+        if torch.equal(used * unit, (used * unit).round()):
+            return (used * unit).numpy(), unit
+    note("weights rounded to 8 bits, as it was trained without quantisation")
+    synapse.pre_hook_fx = lambda latest: neuron.quantize_8bit(used).to(latest.dtype)
+    return neuron.quantize_8bit(used, descale=True).numpy(), neuron.w_scale
+
+
+def _weight_units(synapse: Any, neuron: Any) -> list[float]:
+    """The scale of a quantiser of SLAYER's kind, which may be the user's own, and then the neuron's."""
+    trial = torch.ones(1, 1, 1, 1, 1)
+    try:
+        return [float(synapse.pre_hook_fx(trial, descale=True) / synapse.pre_hook_fx(trial)), neuron.w_scale]
+    except (TypeError, RuntimeError):
+        return [neuron.w_scale]
+
+
+def projection_of(synapse: Any, kind: str, weight: np.ndarray, source: int, shape: Shape) -> Projection:
+    if kind not in ("Conv", "Pool"):
+        return Projection(source, shape, weight.reshape(len(weight), -1))
+    record = Synapses(
+        weight=weight, **{key: getattr(synapse, key) for key in ("stride", "padding", "dilation", "groups")}
+    )
+    if kind == "Pool":
+        return synapses.pool_layer(record, source, shape)
+    return synapses.from_record(record, False, source, shape, len(weight))
+
+
+def exponent_of(ratio: float) -> int:
+    if ratio <= 0 or not math.log2(ratio).is_integer():
+        raise InputError(f"its scales differ from its input's by {ratio:g}, which is no power of two")
+    return int(math.log2(ratio))

@@ -1,0 +1,73 @@
+"""Export a SLAYER model, and check the file against it."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from toolchain import netx
+from toolchain.agreement import Agreement, probe
+from toolchain.errors import InputError
+from toolchain.files import atomic
+from toolchain.network import Interface, Network, Shape
+from toolchain.slayer.checking import agreement_with
+from toolchain.slayer.translation import Translation
+from toolchain.slayer.wiring import kind_of
+
+
+def to_network(
+    model: nn.Module,
+    input_shape: Shape | None = None,
+    *,
+    interface: Interface | None = None,
+    input_scale: float | None = None,
+) -> Network:
+    """The model's network, with no file and no check. The arguments are those of `export`."""
+    return Translation(model, input_shape or _input_shape(model), interface, input_scale).network
+
+
+def export(
+    model: nn.Module,
+    path: Path | str,
+    input_shape: Shape | None = None,
+    *,
+    inputs: Any = None,
+    interface: Interface | None = None,
+    input_scale: float | None = None,
+    steps: int | None = None,
+) -> Agreement:
+    """Write the model as NetX, if the engine gives SLAYER's events from that file. The model stays as it is.
+
+    `inputs` are what its forward takes, as (samples, *shape, steps); by default random ones. `interface` is
+    recorded in the file. `input_scale` is the host's integer for an input of 1.0, a power of two: by default
+    the scale of a direct encoding, and otherwise 1.
+
+    A neuron class of your own takes part through a method `toolchain_neuron()`, which returns a
+    `toolchain.network.Neuron` in units of 1 / its `w_scale`.
+    """
+    if inputs is not None:
+        inputs = torch.as_tensor(inputs).detach().cpu().float().numpy()
+    shape = input_shape or (_input_shape(model) if inputs is None else inputs.shape[1:-1])
+    translation = Translation(model, shape, interface, input_scale)
+    with atomic(path) as scratch:
+        netx.write(translation.network, scratch)
+        network = netx.read(scratch)
+        agreement = agreement_with(network, translation, probe(network, steps) if inputs is None else inputs)
+        agreement.check()
+    return agreement
+
+
+def _input_shape(model: nn.Module) -> Shape:
+    """What the model tells of its input: an attribute, an Input block that has run, or dense synapses."""
+    block: Any
+    for block in model.modules():
+        if shape := getattr(block, "input_shape", None):
+            return tuple(shape)
+        if kind_of(block) not in (None, "Input"):
+            synapse = getattr(block, "synapse", None) or getattr(block, "input_synapse", None)
+            if kind_of(block) in ("Dense", "Recurrent", "Affine", "Output") and hasattr(synapse, "weight"):
+                size = tuple(synapse.weight.shape[1:4])
+                return size[:1] if size[1:] == (1, 1) else size
+            break
+    raise InputError("the model does not tell the shape of its input: give --input-shape C,H,W or --data")
