@@ -35,7 +35,7 @@ def _drive(layer: Layer, synapses: nn.ModuleList, outputs: dict[int, Tensor]) ->
 
 
 class Cnn(nn.Module):
-    """ReLUs in place of the neurons, and no recurrence. It does a CNN's work, but its answers mean nothing."""
+    """ReLUs in place of the neurons, and no recurrence. It does the work, but its answers mean nothing."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
