@@ -1,7 +1,7 @@
 """The schema of a chip's profile."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from toolchain.hardware.profile import Constant, Nanoseconds, Picojoules, Profile, in_unit, load_profile
 from toolchain.settings import Settings
@@ -10,6 +10,11 @@ Tiles = Annotated[Constant, in_unit("tiles", whole_up_to=256)]
 Axons = Annotated[Constant, in_unit("axons", whole_up_to=10**12)]
 WeightsPerWord = Annotated[Constant, in_unit("weights/word", whole_up_to=1024)]
 Bits = Annotated[Constant, in_unit("bits", whole_up_to=32)]
+
+Numbers = Any
+"""A number, or an array of them."""
+
+Position = tuple[Numbers, Numbers]
 
 
 class Mesh(Settings):
@@ -27,13 +32,22 @@ class Mesh(Settings):
     def cores(self) -> int:
         return self.tiles * int(self.cores_per_tile)
 
+    def locate(self, cores: Numbers) -> Position:
+        """The column and row of each core's tile."""
+        return divmod(cores // int(self.cores_per_tile), int(self.rows))
+
+    def hops(self, source: Position, target: Position) -> tuple[Numbers, Numbers, Numbers]:
+        """The links crossed between tiles: east-west within chips, north-south, and between chips."""
+        between = abs(source[0] // int(self.columns) - target[0] // int(self.columns))
+        return abs(source[0] - target[0]) - between, abs(source[1] - target[1]), between
+
 
 class CoreLimits(Settings):
     """What one neuron core can hold."""
 
     neurons: Annotated[Constant, in_unit("neurons", whole_up_to=10**12)]
     synapse_words: Annotated[Constant, in_unit("words", whole_up_to=10**12)]
-    input_axons: Axons  # one for each neuron or input that has a target on the core
+    input_axons: Axons  # one for each input of a projection, after pooling, that has a target on the core
     output_axons: Axons  # one for each pair of a neuron on the core and a core that it sends to
     conv_packing: WeightsPerWord
     dense_packing: WeightsPerWord
@@ -42,15 +56,25 @@ class CoreLimits(Settings):
 class Formats(Settings):
     """The widths of the numbers that a core stores."""
 
-    weight: Bits  # a mantissa, with its sign if a projection has weights of both signs
-    weight_exponent: Bits  # signed, and shared by a projection
+    weight: Bits  # with the sign, if a projection has both; its weights share an exponent
     bias: Bits  # a signed mantissa
     bias_exponent: Bits
     threshold: Bits
     delay: Annotated[Constant, in_unit("steps")]
 
 
-class EventEnergy(Settings):
+class _HopCosts(Settings):
+    hop_east_west: Constant
+    hop_north_south: Constant
+    hop_between_chips: Constant
+
+    def of_hops(self, east_west: Numbers, north_south: Numbers, between_chips: Numbers) -> Numbers:
+        """The cost of so many hops of each kind, in this table's unit."""
+        within = east_west * self.hop_east_west.value + north_south * self.hop_north_south.value
+        return within + between_chips * self.hop_between_chips.value
+
+
+class EventEnergy(_HopCosts):
     synop: Picojoules
     active_update: Picojoules  # a neuron's update in a step in which it fires
     idle_update: Picojoules
@@ -60,7 +84,7 @@ class EventEnergy(Settings):
     hop_between_chips: Picojoules
 
 
-class EventTime(Settings):
+class EventTime(_HopCosts):
     """How long an event occupies its core or its link."""
 
     synop: Nanoseconds

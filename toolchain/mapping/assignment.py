@@ -1,18 +1,38 @@
 """Which core holds each neuron."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from toolchain.errors import InputError
 from toolchain.files import atomic
+from toolchain.hardware import Chip
+from toolchain.limits import LIMITS
+from toolchain.network import Network, as_grid
+from toolchain.network.shapes import integers, shape_text
 
 
 @dataclass(frozen=True, eq=False)
 class Mapping:
     layers: tuple[np.ndarray, ...]  # of each layer's shape: every neuron's core number
     cores_per_chip: int
+
+    @classmethod
+    def checked(cls, layers: Sequence[np.ndarray], network: Network, chip: Chip) -> "Mapping":
+        """From whole core numbers, shaped like the layers. The cores' limits are not looked at here."""
+        if len(layers) != len(network.layers):
+            raise InputError(f"the mapping has {len(layers)} layers, and the network {len(network.layers)}")
+        arrays = []
+        for index, (cores, layer) in enumerate(zip(layers, network.layers, strict=True)):
+            if len(shape := np.shape(cores)) not in (1, 3) or as_grid(shape) != layer.grid:
+                raise InputError(
+                    f"layer{index} has shape {shape_text(shape)}, and the layer {shape_text(layer.shape)}"
+                )
+            arrays.append(integers(f"layer{index}", cores, 0, LIMITS["cores"] - 1).reshape(layer.shape))
+        return cls(tuple(arrays), chip.mesh.cores)
 
     @cached_property
     def layer_cores(self) -> tuple[np.ndarray, ...]:
@@ -32,6 +52,11 @@ class Mapping:
     def chips(self) -> int:
         """The chips up to the last one in use: messages cross any that lie empty between."""
         return int(self.used[-1]) // self.cores_per_chip + 1
+
+    @property
+    def slots(self) -> int:
+        """All the cores of those chips, used or not."""
+        return self.chips * self.cores_per_chip
 
     def save(self, path: Path | str) -> None:
         with atomic(path) as scratch, scratch.open("wb") as file:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from toolchain.mapping.timing import Timing
+
 SIX_COUNTS = "spikes", "synops", "state_reads", "state_writes", "messages", "hops"
 
 
@@ -38,18 +40,8 @@ class Tally:
         return {name: int(getattr(self, name)[which].sum()) for name in SIX_COUNTS}
 
 
-@dataclass(frozen=True)
-class Link:
-    """One direction of the wire between neighbouring tiles, each given as (column, row)."""
-
-    source: tuple[int, int]  # columns count on from chip to chip
-    target: tuple[int, int]
-    messages: int
-    step_s: float  # how long it is busy in a mean step
-
-
 @dataclass(frozen=True, eq=False)
-class Counts:
+class Counts(Timing):
     """Arrays for cores are indexed by core number, and cover every core of the chips in use."""
 
     samples: int
@@ -57,36 +49,16 @@ class Counts:
     depth: int  # the steps that the pipeline adds to a sample's latency
     layers: Tally
     cores: Tally
-    links: tuple[Link, ...]  # those that carry a message
-    utilisation: dict[
-        str, np.ndarray
-    ]  # neurons, synapse_words, input_axons, output_axons: share of the limit
-    core_step_s: np.ndarray  # how long each core is busy in a mean step
-    barrier_s: float
+    utilisation: dict[str, np.ndarray]  # for each of a core's four limits, the share in use
 
     @property
     def cores_used(self) -> int:
         return int(np.count_nonzero(self.cores.neurons))
 
     @property
-    def busiest_core(self) -> int:
-        """The core that takes longest over a step."""
-        return int(self.core_step_s.argmax())
-
-    @property
     def busiest_core_synops(self) -> int:
         """The most synops on any core."""
         return int(self.cores.synops.max())
-
-    @property
-    def busiest_link(self) -> Link | None:
-        return max(self.links, key=lambda link: link.step_s, default=None)
-
-    @property
-    def step_s(self) -> float:
-        """The busiest core or link, and then the barrier. It rests on mean load, and so is a lower bound."""
-        link = self.busiest_link
-        return max(float(self.core_step_s.max()), link.step_s if link else 0.0) + self.barrier_s
 
     @property
     def sample_s(self) -> float:

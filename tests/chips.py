@@ -1,0 +1,78 @@
+"""Small chips, and a recount that lists every synapse and walks every message."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from toolchain.hardware import load_chip
+from toolchain.network import INPUT, as_grid
+
+
+def edited_chip(**tables):
+    """Loihi 2 with other values, as in `edited_chip(core={"neurons": 8})`."""
+    chip = load_chip("loihi2")
+    edited = chip.model_dump()
+    for table, values in tables.items():
+        for key, value in values.items():
+            edited[table][key]["value"] = value
+    return chip.model_validate(edited)
+
+
+def single_synapses(projection):
+    """(source neuron, target neuron, input after pooling) for each non-zero weight."""
+    p, (_, out_height, out_width) = projection, projection.output_grid
+    _, height, width = as_grid(p.source_shape)
+    _, pooled_height, pooled_width = p.pooled_grid
+    for out, within, ky, kx in np.argwhere(p.kernel).tolist():
+        channel = out // (len(p.kernel) // p.groups) * p.kernel.shape[1] + within
+        for oy, ox in np.ndindex(out_height, out_width):
+            y = oy * p.stride[0] + ky * p.dilation[0] - p.padding[0]
+            x = ox * p.stride[1] + kx * p.dilation[1] - p.padding[1]
+            if 0 <= y < pooled_height and 0 <= x < pooled_width:
+                for py, px in np.ndindex(p.pool):
+                    source = (channel * height + y * p.pool[0] + py) * width + x * p.pool[1] + px
+                    yield source, (out * out_height + oy) * out_width + ox, (channel, y, x)
+
+
+def targets_of(network, mapping):
+    """For each (layer, neuron) that sends, the (layer, core) of each of its synapses."""
+    targets = defaultdict(list)
+    for index, layer in enumerate(network.layers):
+        cores = mapping.layers[index].ravel().tolist()
+        for projection in layer.projections:
+            for source, target, _ in single_synapses(projection):
+                targets[projection.source, source].append((index, cores[target]))
+    return targets
+
+
+def recount_usage(network, mapping, chip):
+    """For each of a core's limits, a Counter of how much each core uses."""
+    usage = defaultdict(Counter)
+    for layer, cores in zip(network.layers, mapping.layers, strict=True):
+        cores = cores.ravel().tolist()
+        usage["neurons"].update(cores)
+        for p in layer.projections:
+            axons = {(cores[target], axon) for _, target, axon in single_synapses(p)}
+            usage["input_axons"].update(core for core, _ in axons)
+            packing = int(chip.core.dense_packing if p.is_dense else chip.core.conv_packing)
+            for core in set(cores):
+                held = np.reshape(cores, (p.groups, len(p.weight) // p.groups, -1)) == core
+                for weights, channels in zip(np.split(p.weight, p.groups), held.any(axis=2), strict=True):
+                    rows = np.count_nonzero(weights[channels].any(axis=0))
+                    usage["synapse_words"][core] += rows * -(-int(channels.sum()) // packing)
+    for (index, neuron), targets in targets_of(network, mapping).items():
+        if index != INPUT:
+            usage["output_axons"][mapping.layers[index].flat[neuron]] += len({core for _, core in targets})
+    return usage
+
+
+def walk(chip, source, target):
+    """The links from one core to another, as ((column, row), (column, row), kind)."""
+    per_tile, rows, columns = int(chip.mesh.cores_per_tile), int(chip.mesh.rows), int(chip.mesh.columns)
+    (x, y), (goal_x, goal_y) = divmod(source // per_tile, rows), divmod(target // per_tile, rows)
+    while x != goal_x:
+        x, last = x + (1 if goal_x > x else -1), x
+        yield (last, y), (x, y), "hops_east_west" if x // columns == last // columns else "hops_between_chips"
+    while y != goal_y:
+        y, last = y + (1 if goal_y > y else -1), y
+        yield (x, last), (x, y), "hops_north_south"

@@ -1,0 +1,90 @@
+"""The profiler against an event-by-event recount."""
+
+from collections import Counter, defaultdict
+from dataclasses import fields
+
+import numpy as np
+from chips import edited_chip, recount_usage, targets_of, walk
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from random_networks import random_inputs, random_network
+from reference import reference_traces
+
+from toolchain.activity import Simulation
+from toolchain.mapping import Mapping
+from toolchain.network import INPUT
+from toolchain.profiler import Tally, count
+
+CHIP = edited_chip(mesh={"columns": 3, "rows": 2, "cores_per_tile": 2})
+
+
+def scattered(rng, network):
+    """Several layers on a core, over up to three chips; now and then in runs rather than at random."""
+    pool = rng.choice(36, rng.integers(1, 9), replace=False)
+    layers = [rng.choice(pool, layer.size) for layer in network.layers]
+    layers = [np.sort(cores) if rng.random() < 0.4 else cores for cores in layers]
+    return Mapping(tuple(c.reshape(layer.shape) for c, layer in zip(layers, network.layers, strict=True)), 12)
+
+
+def recount(network, inputs, traces, mapping):
+    layers, cores, links = defaultdict(Counter), defaultdict(Counter), Counter()
+
+    def add(name, layer, core, amount=1):
+        layers[name][layer] += amount
+        cores[name][core] += amount
+
+    targets = targets_of(network, mapping)
+    for index, trace in [(INPUT, inputs), *enumerate(traces)]:
+        graded = abs(inputs).max() > 1 if index == INPUT else network.layers[index].neuron.is_graded
+        if index != INPUT and network.layers[index].neuron.is_readout:
+            continue
+        for _, neuron, _ in np.argwhere(trace.reshape(len(trace), -1, trace.shape[-1])).tolist():
+            for layer, core in targets[index, neuron]:
+                add("synops", layer, core)
+                add("graded_synops", layer, core, int(graded))
+                add("input_synops", layer, core, index == INPUT)
+            if index != INPUT:
+                home = int(mapping.layers[index].flat[neuron])
+                add("spikes", index, home)
+                for core in {core for _, core in targets[index, neuron]}:
+                    path = list(walk(CHIP, home, core))
+                    add("messages", index, home)
+                    add("local_messages", index, home, not path)
+                    for near, far, kind in path:
+                        add(kind, index, home)
+                        links[near, far] += 1
+    steps = len(inputs) * inputs.shape[-1]
+    for index, layer in enumerate(network.layers):
+        for home, states in zip(mapping.layers[index].flat, layer.states.ravel().tolist(), strict=True):
+            add("neurons", index, home)
+            add("updates", index, home, steps)
+            add("state_reads", index, home, states * steps)
+            add("state_writes", index, home, states * steps)
+    return layers, cores, links
+
+
+def as_list(counter, size):
+    return [counter[index] for index in range(size)]
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 2**32 - 1))
+def test_counts_equal_an_event_by_event_recount(seed):
+    network = random_network(seed)
+    inputs = random_inputs(seed, network, steps=4)
+    traces = reference_traces(network, inputs)
+    mapping = scattered(np.random.default_rng(seed), network)
+    simulation = Simulation.from_traces(network, inputs, traces, 0)
+
+    counts = count(network, simulation.activity, mapping, CHIP)
+
+    layers, cores, links = recount(network, inputs, traces, mapping)
+    for name in (field.name for field in fields(Tally)):
+        assert getattr(counts.layers, name).tolist() == as_list(layers[name], len(traces)), name
+        assert getattr(counts.cores, name).tolist() == as_list(cores[name], mapping.slots), name
+    assert {(link.source, link.target): link.messages for link in counts.links} == links
+    assert counts.layers.six()["synops"] == simulation.synops.sum()
+    usage = recount_usage(network, mapping, CHIP)
+    for resource, share in counts.utilisation.items():
+        used = np.rint(share * int(getattr(CHIP.core, resource)))
+        assert used.tolist() == as_list(usage[resource], mapping.slots), resource

@@ -1,0 +1,54 @@
+"""Whether a network's numbers can be stored on a chip, wherever it is mapped."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from toolchain.hardware import Chip
+from toolchain.hardware.chip import Formats
+from toolchain.mapping.capacity import layer_text
+from toolchain.network import STATE_SHIFT, Layer, Network, Projection, SigmaDelta
+
+
+def format_faults(network: Network, chip: Chip) -> list[str]:
+    """A sentence for each kind of number in each layer that the chip cannot hold exactly."""
+    return [
+        f"{layer_text(network, index)}: {fault}"
+        for index, layer in enumerate(network.layers)
+        for fault in _layer_faults(layer, chip.formats, chip.name)
+    ]
+
+
+def _layer_faults(layer: Layer, formats: Formats, chip: str) -> Iterator[str]:
+    for projection in layer.projections:
+        yield from _weight_faults(projection, formats, chip)
+    if (delay := layer.delay.max()) > formats.delay.value:
+        yield f"it has a delay of {delay:,} steps, and {chip} allows {int(formats.delay):,}"
+    if isinstance(layer.neuron, SigmaDelta):  # microcode keeps its bias and threshold, in no fixed format
+        return
+    if (threshold := int(layer.neuron.threshold.max())) >= 2 ** int(formats.threshold):
+        yield f"a threshold of {threshold:,} is beyond the {int(formats.threshold)} bits of {chip}"
+    # NetX counts a bias in units of 2**6, so its exponent starts at 6, and may move either way.
+    bias = layer.neuron.bias.astype(np.int64).ravel() << STATE_SHIFT
+    exponent = np.minimum(_trailing_zeros(bias), 2 ** int(formats.bias_exponent) - 1)
+    mantissa, half = bias >> exponent, 2 ** (int(formats.bias) - 1)
+    if (wide := (mantissa < -half) | (mantissa >= half)).any():
+        yield (
+            f"a bias of {bias[wide][0] >> STATE_SHIFT:,} is beyond the {int(formats.bias)} bits "
+            f"and the exponent of {chip}"
+        )
+
+
+def _weight_faults(projection: Projection, formats: Formats, chip: str) -> Iterator[str]:
+    least, most = int(projection.weight.min()), int(projection.weight.max())
+    if least == most == 0:
+        return
+    shift = int(_trailing_zeros(np.bitwise_or.reduce(projection.weight, axis=None)))
+    low, high = least >> shift, most >> shift
+    bits = max(~low, high).bit_length() + 1 if low < 0 < high else max(-low, high).bit_length()
+    if bits > int(formats.weight):
+        yield f"its weights, {least:,} to {most:,}, need {bits} bits, and {chip} has {int(formats.weight)}"
+
+
+def _trailing_zeros(values: np.ndarray) -> np.ndarray:
+    return np.log2(np.maximum(values & -values, 1)).astype(np.int64)

@@ -1,0 +1,61 @@
+"""The order in which a layer's neurons are poured into cores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolchain.hardware import Chip
+from toolchain.mapping.synapses import Synapses
+from toolchain.network import Layer
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    order: np.ndarray  # the neurons' flat indices
+    stops: np.ndarray  # the places in `order` at which a core should end
+
+
+def plain_sweep(layer: Layer) -> Sweep:
+    """Lava's order (columns, rows, channels), from the end as the cores are filled."""
+    return Sweep(np.arange(layer.size).reshape(layer.grid).T.ravel()[::-1], np.arange(1, layer.size + 1))
+
+
+def tiled_sweep(layer: Layer, synapses: list[Synapses], chip: Chip, neurons: float) -> Sweep:
+    """Channels in bands and rows in strips, walked to and fro, so that any run of `neurons` is compact."""
+    channels, height, width = layer.grid
+    if height * width == 1:
+        return plain_sweep(layer)
+    band, strip = _best_block(layer, synapses, chip, neurons)
+    row, column = np.indices((height, width)).reshape(2, -1)
+    pixels = np.lexsort((row, np.where(row // strip % 2, -column, column), row // strip))
+    bands = [np.arange(first, min(first + band, channels)) for first in range(0, channels, band)]
+    order = np.concatenate([(pixels[:, None] + height * width * held).ravel() for held in bands])
+    return Sweep(order, np.repeat([len(held) for held in bands], len(pixels)).cumsum())
+
+
+def _best_block(layer: Layer, synapses: list[Synapses], chip: Chip, neurons: float) -> tuple[int, int]:
+    """The channels and rows of the block that needs the fewest cores, and then the fewest axons.
+
+    This is a forecast from geometry alone. The partition checks each core exactly.
+    """
+    channels, height, width = layer.grid
+    band, rows, columns = np.meshgrid(_sides(channels), _sides(height), _sides(width), indexing="ij")
+    words, axons = np.zeros(band.shape), np.zeros(band.shape)
+    for s in synapses:
+        _, per_group, tap_rows, tap_columns, inputs = s.nonzero.shape
+        seen = inputs * np.ceil(band / per_group)
+        words += seen * tap_rows * tap_columns * np.ceil(np.minimum(band, per_group) / s.packing)
+        axons += seen * s.span(0, rows) * s.span(1, columns)
+    # A run need not be a whole block: it stretches until its neurons or its axons give out.
+    fill = np.maximum(band * rows * columns / neurons, axons / int(chip.core.input_axons))
+    excess = np.maximum(np.maximum(fill, words / int(chip.core.synapse_words)), 1)
+    blocks = np.ceil(channels / band) * height * width / (rows * columns)
+    cores = np.ceil(blocks * fill)
+    outline = blocks * (rows + columns)
+    best = np.lexsort([key.ravel() for key in (outline, blocks * axons, cores, excess)])[0]
+    return int(band.flat[best]), int(rows.flat[best])
+
+
+def _sides(size: int) -> np.ndarray:
+    """The lengths that cut `size` into nearly equal parts."""
+    return np.unique(-(-size // np.arange(1, size + 1)))

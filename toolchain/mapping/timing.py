@@ -1,0 +1,102 @@
+"""How long a step takes: as long as its busiest core or link, and then the barrier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolchain.activity import Activity
+from toolchain.hardware import Chip
+from toolchain.mapping.assignment import Mapping
+from toolchain.mapping.wiring import Routes, totals
+
+NANO = 1e-9
+
+
+@dataclass(frozen=True)
+class Link:
+    """One direction of the wire between neighbouring tiles, each given as (column, row)."""
+
+    source: tuple[int, int]  # columns count on from chip to chip
+    target: tuple[int, int]
+    messages: int
+    step_s: float  # how long it is busy in a mean step
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    links: tuple[Link, ...]  # those that carry a message
+    core_step_s: np.ndarray  # how long each core is busy in a mean step
+    barrier_s: float
+
+    @property
+    def busiest_core(self) -> int:
+        """The core that takes longest over a step."""
+        return int(self.core_step_s.argmax())
+
+    @property
+    def busiest_link(self) -> Link | None:
+        return max(self.links, key=lambda link: link.step_s, default=None)
+
+    @property
+    def step_s(self) -> float:
+        """It rests on mean load, and so is a lower bound."""
+        link = self.busiest_link
+        return max(float(self.core_step_s.max()), link.step_s if link else 0.0) + self.barrier_s
+
+
+def update_s(chip: Chip, activity: Activity, synops: list[np.ndarray]) -> list[np.ndarray]:
+    """What each neuron of each layer, flat, takes of its core's time in a mean step, before it sends."""
+    time, steps = chip.time, activity.samples * activity.steps
+    rates = [events.ravel() / steps for events in activity.events]
+    return [
+        NANO
+        * (time.synop.value * ops / steps + time.active_update.value * on + time.idle_update.value * (1 - on))
+        for ops, on in zip(synops, rates, strict=True)
+    ]
+
+
+def send_s(chip: Chip, activity: Activity, messages: np.ndarray) -> np.ndarray:
+    """What sending so many messages over the whole run takes of a core's time in a mean step."""
+    return NANO * chip.time.message.value * messages / (activity.samples * activity.steps)
+
+
+def time_step(
+    chip: Chip, activity: Activity, mapping: Mapping, routes: Routes, neuron_s: list[np.ndarray]
+) -> Timing:
+    core_s = send_s(chip, activity, totals(routes.source, routes.messages, mapping.slots))
+    for cores, seconds in zip(mapping.layers, neuron_s, strict=True):
+        core_s += np.bincount(cores.ravel(), seconds, mapping.slots)
+    tiles = len(np.unique(mapping.used // int(chip.mesh.cores_per_tile)))
+    one, whole = chip.time.barrier_one_tile.value, chip.time.barrier_whole_chip.value
+    barrier_ns = one + (whole - one) * (tiles - 1) / max(chip.mesh.tiles - 1, 1)
+    return Timing(
+        _links(chip, routes, mapping.chips, activity.samples * activity.steps), core_s, NANO * barrier_ns
+    )
+
+
+def _links(chip: Chip, routes: Routes, chips: int, steps: int) -> tuple[Link, ...]:
+    """A message runs east or west along its source's row, and then along its target's column."""
+    source, target = (np.stack(chip.mesh.locate(cores)) for cores in (routes.source, routes.target))
+    corner = np.stack([target[0], source[1]])
+    links = []
+    for step, start, end in (
+        ((1, 0), source, corner),
+        ((-1, 0), corner, source),
+        ((0, 1), corner, target),
+        ((0, -1), target, corner),
+    ):
+        # Mark where each run of links starts and ends; a running sum then gives every link's load.
+        axis = abs(step[1])
+        messages = routes.messages * (start[axis] < end[axis])
+        marks = np.zeros((chips * int(chip.mesh.columns), int(chip.mesh.rows)), np.int64)
+        np.add.at(marks, tuple(start), messages)
+        np.add.at(marks, tuple(end), -messages)
+        load = marks.cumsum(axis)
+        for column, row in np.argwhere(load).tolist():
+            ends = (column, row), (column + 1 - axis, row + axis)
+            near, far = ends if sum(step) > 0 else ends[::-1]
+            hop_ns = chip.time.of_hops(*chip.mesh.hops(near, far))
+            links.append(
+                Link(near, far, int(load[column, row]), NANO * hop_ns * int(load[column, row]) / steps)
+            )
+    return tuple(links)

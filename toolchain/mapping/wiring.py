@@ -1,0 +1,76 @@
+"""What a mapping asks of each core, and which cores talk to which. Exact for any assignment of neurons."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolchain.activity import Activity
+from toolchain.hardware import Chip
+from toolchain.mapping.assignment import Mapping
+from toolchain.mapping.capacity import RESOURCES, capacity, check_fit
+from toolchain.mapping.synapses import Synapses
+from toolchain.network import INPUT, Network
+
+
+@dataclass(frozen=True, eq=False)
+class Routes:
+    """An entry for each layer, core that holds some of it, and core that this part sends to."""
+
+    layer: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+    axons: np.ndarray  # the neurons that send along the route
+    messages: np.ndarray
+
+
+def wire(
+    network: Network, activity: Activity, mapping: Mapping, chip: Chip, synapses: list[list[Synapses]]
+) -> tuple[np.ndarray, Routes]:
+    """The use of `RESOURCES` as (resource, core), and the routes. A core beyond its limits is refused."""
+    usage = np.zeros((len(RESOURCES), mapping.slots), np.int64)
+    found = [np.zeros((5, 0), np.int64)]
+    for core, parts in _parts_by_core(mapping):
+        reaches = [(s.source, s.reach(neurons)) for index, neurons in parts.items() for s in synapses[index]]
+        usage[:3, core] = (
+            sum(map(len, parts.values())),
+            sum(reach.synapse_words for _, reach in reaches),
+            sum(reach.input_axons for _, reach in reaches),
+        )
+        check_fit(network, chip, list(parts), f"core {core}", usage[:, core])
+        for layer in sorted({source for source, _ in reaches} - {INPUT}):
+            senders = _union([reach.sources for source, reach in reaches if source == layer])
+            homes = mapping.layers[layer].ravel()[senders]
+            axons = np.bincount(homes)
+            messages = totals(homes, activity.events[layer].ravel()[senders])
+            sources = np.flatnonzero(axons)
+            found.append(
+                np.stack(np.broadcast_arrays(layer, sources, core, axons[sources], messages[sources]))
+            )
+    routes = Routes(*np.concatenate(found, axis=1))
+    usage[3] = totals(routes.source, routes.axons, mapping.slots)
+    for core in np.flatnonzero(usage[3] > capacity(chip)[3])[:1]:
+        layers = np.unique(routes.layer[routes.source == core]).tolist()
+        check_fit(network, chip, layers, f"core {core}", usage[:, core])
+    return usage, routes
+
+
+def totals(owners: np.ndarray, counts: np.ndarray, size: int = 0) -> np.ndarray:
+    """The sum of the counts of each owner. It is exact below 2**53."""
+    return np.bincount(owners.ravel(), counts.ravel(), size).astype(np.int64)
+
+
+def _union(sets: list[np.ndarray]) -> np.ndarray:
+    return sets[0] if len(sets) == 1 else np.unique(np.concatenate(sets))
+
+
+def _parts_by_core(mapping: Mapping) -> Iterator[tuple[int, dict[int, np.ndarray]]]:
+    """Each core in use, with the flat indices of the neurons that it holds of each layer."""
+    parts: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    for index, (cores, used) in enumerate(zip(mapping.layers, mapping.layer_cores, strict=True)):
+        order = np.argsort(cores, axis=None, kind="stable")
+        starts = np.searchsorted(cores.ravel()[order], used)
+        for core, neurons in zip(used.tolist(), np.split(order, starts[1:]), strict=True):
+            parts[core][index] = neurons
+    return iter(sorted(parts.items()))

@@ -1,0 +1,42 @@
+"""The load that the mapper plans for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from toolchain.activity import Activity
+from toolchain.hardware import Chip
+from toolchain.mapping.synapses import Synapses
+from toolchain.mapping.timing import update_s
+from toolchain.network import Network
+
+
+def assumed_activity(network: Network) -> Activity:
+    """Before anything has run, every neuron is taken to fire in one step of ten."""
+    events = tuple(np.full(layer.shape, not layer.neuron.is_readout, np.int64) for layer in network.layers)
+    return Activity(1, 10, np.ones(network.input_shape, np.int64), events, False, False, None)
+
+
+def even_events(activity: Activity) -> int:
+    """What a neuron sends in a sample, over the whole network, and at least 1."""
+    events, neurons = (sum(map(total, activity.events)) for total in (np.sum, np.size))
+    return max(round(events / neurons / activity.samples), 1)
+
+
+def hedged(activity: Activity) -> Activity:
+    """With one more sample, in which all neurons fire alike: a plan from few samples must suit others too."""
+    even = even_events(activity)
+    return replace(
+        activity,
+        samples=activity.samples + 1,
+        input_events=activity.input_events + round(activity.input_events.mean() / activity.samples),
+        events=tuple(events + even for events in activity.events),
+    )
+
+
+def neuron_seconds(chip: Chip, activity: Activity, synapses: list[list[Synapses]]) -> list[np.ndarray]:
+    synops = [
+        sum((s.received(activity.events_of(s.source)) for s in incoming), np.zeros(1))
+        for incoming in synapses
+    ]
+    return update_s(chip, activity, synops)
