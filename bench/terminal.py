@@ -21,6 +21,21 @@ def table(*headings: str, left: int = 1) -> Table:
     return plain
 
 
+def facts(*rows: tuple[str, str | None]) -> None:
+    """Print each text that is not empty beside its label, and then a blank line."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", min_width=8)
+    grid.add_column(overflow="fold")
+    for label, text in rows:
+        if text:
+            grid.add_row(label, text)
+    console.print(grid, "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 

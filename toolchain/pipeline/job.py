@@ -11,7 +11,7 @@ import numpy as np
 from toolchain.activity import Inputs, Simulation
 from toolchain.data import Samples, dark_pixel_ratio, encode, open_data
 from toolchain.errors import InputError
-from toolchain.network import Network
+from toolchain.network import Network, Shape
 from toolchain.network.shapes import shape_text
 from toolchain.pipeline.models import DEFAULT_MODEL, Model, open_model
 from toolchain.pipeline.outcome import Outcome
@@ -30,6 +30,7 @@ class Job:
     seed: int = 0
     stream: bool = False
     spike_exp: int = 6
+    input_shape: Shape | None = None
     dt: float | None = None
     reset: str | None = None
 
@@ -39,7 +40,9 @@ class Job:
                 raise InputError(f"--{name} must be at least 1, not {count}")
 
     def open(self) -> "OpenJob":
-        model = open_model(self.model, spike_exp=self.spike_exp, dt=self.dt, reset=self.reset)
+        model = open_model(
+            self.model, spike_exp=self.spike_exp, input_shape=self.input_shape, dt=self.dt, reset=self.reset
+        )
         source = model.network.interface.data if self.data is None else self.data
         if source is None:
             raise InputError(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.errors import InputError
-from toolchain.network import Network
+from toolchain.network import Network, Shape
 
 DEFAULT_MODEL = "satellite"
 NETWORK_FILE = "network.net"
@@ -52,12 +52,18 @@ def find_model(model: str | Path) -> Path:
 
 
 def open_model(
-    model: str | Path | Network, *, spike_exp: int = 6, dt: float | None = None, reset: str | None = None
+    model: str | Path | Network,
+    *,
+    spike_exp: int = 6,
+    input_shape: Shape | None = None,
+    dt: float | None = None,
+    reset: str | None = None,
 ) -> Model:
+    """`spike_exp` and `input_shape` say what a NetX file may not, and `dt` and `reset` a NIR graph."""
     if isinstance(model, Network):
         return Model("network", model)
     path = find_model(model)
-    name = path.absolute().parent.name if path.name == NETWORK_FILE else path.stem
+    name = path.resolve().parent.name if path.name == NETWORK_FILE else path.stem
     if path.suffix.lower() == ".nir":
         from toolchain import nir
 
@@ -66,11 +72,9 @@ def open_model(
         raise InputError(f"--dt and --reset are for NIR graphs, and {path} is a NetX file")
     from toolchain import netx
 
-    return Model(name, netx.read(path, spike_exp=spike_exp), path)
+    return Model(name, netx.read(path, spike_exp, input_shape), path)
 
 
-def load_model(
-    model: str | Path, *, spike_exp: int = 6, dt: float | None = None, reset: str | None = None
-) -> Network:
-    """Read a built-in model, a NetX file (with `spike_exp`) or a NIR graph (with `dt` and `reset`)."""
-    return open_model(model, spike_exp=spike_exp, dt=dt, reset=reset).network
+def load_model(model: str | Path, **reading: Any) -> Network:
+    """Read a built-in model, a NetX file or a NIR graph, with the options of `open_model`."""
+    return open_model(model, **reading).network

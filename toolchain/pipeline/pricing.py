@@ -11,7 +11,7 @@ from toolchain.activity import Activity
 from toolchain.energy import Assumptions, price
 from toolchain.errors import InputError
 from toolchain.hardware import Chip, load_chip
-from toolchain.mapping import Mapping, load_mapping, map_network
+from toolchain.mapping import Mapping, Objective, format_faults, load_mapping, map_network
 from toolchain.network import Network
 from toolchain.profiler import Counts, count
 
@@ -22,7 +22,7 @@ class Pricing:
 
     profile: str | Path = "loihi2"
     mapping: str | Path | None = None
-    objective: str | None = None  # by default the fewest cores
+    objective: Objective | None = None  # by default the fewest cores
     max_cores: int | None = None
     assumptions: Assumptions = field(default_factory=Assumptions)
 
@@ -54,7 +54,7 @@ class Pricing:
         return {
             "counts": counts.layers.six(),
             "layers": [_layer(network, activity, mapping, counts, i) for i in range(len(network.layers))],
-            "mapping": self._mapping(mapping, counts),
+            "mapping": self._mapping(mapping, counts) | {"format_faults": format_faults(network, self.chip)},
             "timing": {key: getattr(counts, key) for key in ("step_s", "sample_s", "latency_s", "barrier_s")},
             **price(network, activity, counts, self.chip, self.assumptions).as_dict(),
         }

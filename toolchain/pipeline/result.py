@@ -98,9 +98,11 @@ def _warnings(result: dict[str, Any]) -> list[str]:
             f"{layer['name']} ({layer['overflows']:,})" for layer in layers if layer["overflows"]
         )
         warnings.append(
-            f"Overflow: {result['overflows']:,} neuron updates left 24 bits, in {where}. The chip would wrap or "
-            "clip them as this run did, so the network does not compute what it was trained to."
+            f"Overflow: {result['overflows']:,} neuron updates left 24 bits, in {where}. The chip would "
+            "wrap or clip them as this run did, so the network is wrong on the chip."
         )
+    if faults := result["mapping"]["format_faults"]:
+        warnings.append(f"The chip cannot store this network's numbers exactly. {'; '.join(faults)}.")
     if not result["counts"]["synops"]:
         warnings.append("No event reached a synapse: check the data and its encoding.")
     return warnings

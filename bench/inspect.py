@@ -1,0 +1,59 @@
+"""`bench inspect`: a model's layers, its fit on a chip, and what stock netx makes of it."""
+
+from typing import Any
+
+import toolchain
+from bench import options
+
+
+def command(
+    model: options.Model,
+    profile: options.Profile = "loihi2",
+    spike_exp: options.SpikeExp = 6,
+    input_shape: options.InputShape = None,
+    dt: options.Dt = None,
+    reset: options.Reset = None,
+    json: options.Json = False,
+) -> None:
+    """Show a model's layers, its fit on a chip, and what stock netx would refuse or run differently."""
+    arguments = options.for_library(locals())
+    from bench.terminal import print_json
+
+    (print_json if json else _print)(toolchain.inspect(**arguments))
+
+
+def _print(found: dict[str, Any]) -> None:
+    from bench.summary import cores_text
+    from bench.terminal import console, counted, facts, table
+    from toolchain.network.shapes import shape_text
+
+    model, fit = found["model"], found["fit"]
+    console.print(
+        f"{model['name']}: {model['neurons']:,} neurons, {model['weights']:,} weights\n", style="bold"
+    )
+    layers = table(
+        "layer", "neuron", "reads", "shape", "neurons", "weights", "non-zero", "delay", "cores", left=3
+    )
+    for layer in found["layers"]:
+        numbers = (layer[key] for key in ("neurons", "weights", "nonzero_weights", "max_delay", "cores"))
+        words = (
+            layer["name"],
+            layer["neuron"],
+            ", ".join(layer["sources"]) or "host",
+            shape_text(layer["shape"]),
+        )
+        layers.add_row(*words, *("" if number is None else f"{number:,}" for number in numbers))
+    console.print(layers, "")
+    steps = f"T = {found['steps']:,}" if found["steps"] else "T is not recorded"
+    stock = [f"{'Misread' if f['misread'] else 'Refused'}, {f['text']}." for f in found["stock_netx"]]
+    fits = cores_text(fit) if fit["cores"] else fit["reason"]
+    facts(
+        ("Input", f"{shape_text(model['input_shape'])}, {found['encoding']} encoding"),
+        ("Time", f"{steps}; the pipeline adds {counted(found['depth'], 'step')}"),
+        ("Outputs", ", ".join(found["output_names"])),
+        ("Data", found["data"]),
+        ("Notes", "\n".join(model["notes"])),
+        ("Fit", fits),
+        ("Too wide", "\n".join(fit["format_faults"])),
+        ("Stock netx", "\n".join(stock) or "loads this network and runs it as we do"),
+    )

@@ -1,0 +1,108 @@
+"""`bench sweep`: a grid of models and settings."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import toolchain
+from bench import options
+from toolchain.errors import InputError
+
+Axis = list[str] | None
+
+
+def command(
+    models: Annotated[
+        Axis,
+        Argument(metavar="[MODEL]...", help="Built-in models, or .net or .nir files. [default: satellite]"),
+    ] = None,
+    steps: Annotated[Axis, Option(metavar="T,...", help="Steps for each sample.")] = None,
+    profiles: Annotated[Axis, Option("--profile", metavar="NAME_OR_FILE,...", help="Chips.")] = None,
+    mappings: Annotated[
+        Axis,
+        Option("--mapping", metavar="OBJECTIVE_OR_FILE,...", help="cores, time, sequential or .npz files."),
+    ] = None,
+    mers: Annotated[Axis, Option("--mer", metavar="RATIO,...", help="Memory external ratios.")] = None,
+    data: options.Data = None,
+    split: options.Split = None,
+    encode: options.Encode = None,
+    stream: options.Stream = False,
+    samples: options.Samples = None,
+    seed: options.Seed = 0,
+    spike_exp: options.SpikeExp = 6,
+    input_shape: options.InputShape = None,
+    dt: options.Dt = None,
+    reset: options.Reset = None,
+    max_cores: options.MaxCores = None,
+    technology: options.Technology = None,
+    classical: options.Classical = None,
+    cnn_density: options.CnnDensity = None,
+    hops: options.Hops = None,
+    weight_reuse: options.WeightReuse = None,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+    shard: options.Shard = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Use the same folder again to resume.")] = Path(
+        "runs/sweep"
+    ),
+    json: options.Json = False,
+) -> None:
+    """Price every combination of models, T, profiles, mappings and MER: one CSV, and a plot of the front."""
+    arguments = options.for_library(locals())
+    from bench import terminal
+
+    arguments |= {
+        "models": models or [],
+        "steps": _values("--steps", steps, int),
+        "profiles": _values("--profile", profiles, str),
+        "mappings": _values("--mapping", mappings, str),
+        "mers": _values("--mer", mers, float),
+    }
+    rows = toolchain.sweep(**arguments, progress_bar=terminal.progress_bar)
+    if json:
+        terminal.print_json(rows)
+    else:
+        _print(rows, out)
+
+
+def _values(option: str, given: Axis, kind: Callable[[str], Any]) -> list[Any]:
+    """An option may be repeated, or list its values between commas."""
+    texts = [part for text in given or () for part in ([text] if Path(text).is_file() else text.split(","))]
+    try:
+        return [kind(text.strip()) for text in texts]
+    except ValueError:
+        raise InputError(f"{option} takes numbers between commas, not {','.join(texts)}") from None
+
+
+def _print(rows: list[dict[str, Any]], folder: Path) -> None:
+    from bench.summary import metric_text
+    from bench.terminal import console, facts, table
+    from toolchain.sweeps.front import score_of
+    from toolchain.sweeps.grid import PLOT, TABLE
+    from toolchain.units import si
+
+    score = score_of(rows)
+    grid = table(
+        "model", "profile", "mapping", "T", "MER", score or "", "SNN", "CNN", "chip", "cores", "", left=3
+    )
+    for row in rows:
+        grid.add_row(
+            *(row[key] for key in ("model", "profile", "mapping")),
+            f"{row['steps']:,}",
+            f"{row['mer']:g}",
+            metric_text(score, row[score]) if score else "",
+            *(si(row[key], "J") for key in ("profiled_j", "cnn_ca_j", "chip_j")),
+            f"{row['cores']:,}",
+            "OVERFLOW" if row["overflows"] else "front" if row["on_front"] else "",
+        )
+    console.print(grid, "")
+    facts(
+        (
+            "Energy",
+            "per sample: the profiled SNN on a neuromorphic architecture and its CNN on a classical one, "
+            "at the same elementary costs; and the chip's dynamic estimate. bench run lists every assumption.",
+        ),
+        ("Saved", f"{folder / TABLE}\n{folder / PLOT}"),
+    )

@@ -1,0 +1,73 @@
+"""What can be said of a model without running it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain import netx
+from toolchain.hardware import Chip, load_chip
+from toolchain.mapping import DoesNotFit, format_faults, map_network
+from toolchain.network import INPUT, Cuba, Network, Neuron, SigmaDelta
+from toolchain.pipeline.models import open_model
+from toolchain.pipeline.result import FORMAT_VERSION
+
+
+def inspect(model: str | Path | Network, *, profile: str | Path = "loihi2", **reading: Any) -> dict[str, Any]:
+    """The layers, the fit on a chip, and what stock netx would refuse or run differently."""
+    chip, opened = load_chip(profile), open_model(model, **reading)
+    network, interface = opened.network, opened.network.interface
+    fit, cores = _fit(network, chip)
+    if opened.netx_file:
+        for_netx = {key: reading[key] for key in ("spike_exp", "input_shape") if key in reading}
+        findings = [
+            {"text": f"layer {finding.layer}: {finding.text}", "misread": finding.misread}
+            for finding in netx.stock_findings(opened.netx_file, **for_netx)
+        ]
+    else:  # stock netx stops at, and never misreads, the file that we would write
+        findings = [{"text": text, "misread": False} for text in netx.beyond_stock(network)]
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": opened.describe(),
+        "steps": interface.steps,
+        "depth": network.depth,
+        "encoding": interface.encoding.kind,
+        "output_names": list(interface.output_names),
+        "data": interface.data,
+        "layers": [_layer(network, index) | {"cores": count} for index, count in enumerate(cores)],
+        "fit": fit,
+        "stock_netx": findings,
+    }
+
+
+def _fit(network: Network, chip: Chip) -> tuple[dict[str, Any], list[int | None]]:
+    fit: dict[str, Any] = {"profile": chip.name, "fits": False, "cores": None, "chips": None, "reason": None}
+    fit["format_faults"] = format_faults(network, chip)
+    try:
+        mapping = map_network(network, chip)
+    except DoesNotFit as reason:
+        return fit | {"reason": str(reason)}, [None] * len(network.layers)
+    found = {"fits": True, "cores": mapping.cores, "chips": mapping.chips}
+    return fit | found, [len(cores) for cores in mapping.layer_cores]
+
+
+def _layer(network: Network, index: int) -> dict[str, Any]:
+    layer = network.layers[index]
+    return {
+        "name": network.names[index],
+        "shape": list(layer.shape),
+        "neuron": _neuron_name(layer.neuron),
+        "sources": ["host" if p.source == INPUT else network.names[p.source] for p in layer.projections],
+        "neurons": layer.size,
+        "weights": sum(p.weight.size for p in layer.projections),
+        "nonzero_weights": sum(int(np.count_nonzero(p.weight)) for p in layer.projections),
+        "max_delay": int(layer.delay.max()),
+    }
+
+
+def _neuron_name(neuron: Neuron) -> str:
+    if isinstance(neuron, Cuba):
+        return {"spike": "CUBA", "graded": "CUBA, graded", "voltage": "CUBA readout"}[neuron.output]
+    if isinstance(neuron, SigmaDelta):
+        return {"relu": "sigma-delta", "input": "delta", "output": "sigma readout"}[neuron.role]
+    return f"{'LIF' if neuron.voltage_decay.any() else 'IF'}, subtracting"

@@ -1,0 +1,90 @@
+"""Simulating a job in consecutive parts, here or on a Dask cluster. Either way their sum is the same."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from toolchain.activity import Progress
+from toolchain.data.sources import BUILT_IN
+from toolchain.errors import CheckFailed, InputError, require
+from toolchain.pipeline.job import Job, OpenJob
+from toolchain.pipeline.outcome import Outcome
+
+LEAST_SHARD, MOST_SHARDS = 64, 64  # samples, and shards: each shard sets the engine up anew
+CONNECT_S = 10
+
+
+@dataclass(frozen=True)
+class Shard:
+    job: OpenJob
+    start: int
+    stop: int
+
+    def simulate(self, threads: int | None, progress: Progress | None = None) -> Outcome:
+        from toolchain import engine
+
+        job, inputs = self.job, self.job.inputs.part(self.start, self.stop)
+        simulation = engine.simulate(
+            job.network, inputs, stream=job.job.stream, threads=threads, progress=progress
+        )
+        return job.outcome(simulation, self.start)
+
+
+def cut(job: OpenJob, size: int | None = None) -> list[Shard]:
+    """Shards of `size` samples. A stream's state carries over, so it stays whole."""
+    samples = job.inputs.samples
+    size = samples if job.job.stream else size or max(LEAST_SHARD, -(-samples // MOST_SHARDS))
+    return [Shard(job, start, min(start + size, samples)) for start in range(0, samples, size)]
+
+
+def simulate_shards(
+    shards: Sequence[Shard], scheduler: str | None, threads: int | None, progress: Progress
+) -> Iterator[tuple[Shard, Outcome]]:
+    """Each shard with its outcome, in the order in which they finish."""
+    if scheduler is None:
+        for shard in shards:
+            yield shard, shard.simulate(threads, progress)
+    elif shards:
+        for shard, outcome in _on_cluster(shards, scheduler, threads or 1):
+            progress(shard.stop - shard.start)
+            yield shard, outcome
+
+
+def _on_cluster(shards: Sequence[Shard], scheduler: str, threads: int) -> Iterator[tuple[Shard, Outcome]]:
+    require("distributed", extra="dask")
+    from distributed import Client, KilledWorker, as_completed
+
+    try:
+        client = Client(scheduler, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    with client:
+        # A task, unlike scattered data, can be run again when the worker that held it dies.
+        jobs = {job: client.submit(_same, _portable(job), pure=False) for job in {s.job for s in shards}}
+        futures = {
+            client.submit(_simulate, jobs[shard.job], shard.start, shard.stop, threads, pure=False): shard
+            for shard in shards
+        }
+        try:
+            for future in as_completed(futures, loop=client.loop):
+                yield futures.pop(future), future.result()
+                future.release()
+        except (KilledWorker, CancelledError) as error:
+            raise CheckFailed(f"the Dask cluster at {scheduler} gave up on the work: {error}") from None
+
+
+def _portable(job: OpenJob) -> Job:
+    """The job as a worker, which has another working folder, can open it."""
+    data = job.job.data
+    if isinstance(data, Path) or (isinstance(data, str) and data not in BUILT_IN):
+        data = Path(data).absolute()
+    return replace(job.job, model=job.network, data=data)
+
+
+def _same(job: Job) -> Job:
+    return job
+
+
+def _simulate(job: Job, start: int, stop: int, threads: int) -> Outcome:
+    return Shard(job.open(), start, stop).simulate(threads)

@@ -1,0 +1,61 @@
+"""CSV files that a spreadsheet opens safely."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain.data.metrics import predicted_classes
+from toolchain.files import atomic
+from toolchain.pipeline.result import Run
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, columns))
+        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_predictions(path: Path, run: Run) -> None:
+    columns = ["name", "output", "label", "synops", "dark_pixel_ratio"]
+    write_csv(path, columns + ["scores"] * _classifies(run), _predictions(run))
+
+
+def _classifies(run: Run) -> bool:
+    labels = run.outcome.labels
+    return (
+        run.network.interface.task in ("classification", "detection") if labels is None else labels.ndim == 1
+    )
+
+
+def _predictions(run: Run) -> Iterator[dict[str, Any]]:
+    outcome, labels, classifies = run.outcome, run.outcome.labels, _classifies(run)
+    classes = run.result["data"]["label_names"]
+    if len(classes) < max(run.network.outputs, 2):
+        classes = range(max(run.network.outputs, 2))
+    cell = classes.__getitem__ if classifies else _numbers
+    answers = predicted_classes(run.outputs) if classifies else run.outputs
+    for index, dark in enumerate(outcome.dark_pixel_ratios.tolist()):
+        yield {
+            "name": str(outcome.names[index]),
+            "output": cell(answers[index]),
+            "label": None if labels is None else cell(labels[index]),
+            "synops": int(outcome.simulation.synops[index]),
+            "dark_pixel_ratio": None if np.isnan(dark) else dark,
+            "scores": _numbers(run.outputs[index]) if classifies else None,
+        }
+
+
+def _numbers(values: np.ndarray) -> float | str:
+    """One number as it is, and several as a JSON list."""
+    numbers = [int(value) if value.is_integer() else value for value in values.astype(float).tolist()]
+    return numbers[0] if len(numbers) == 1 else json.dumps(numbers)
