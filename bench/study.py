@@ -1,0 +1,66 @@
+"""`bench study`: a paper's tables and figures."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from bench.options import Json
+
+if TYPE_CHECKING:
+    from toolchain.studies import Study
+
+
+def command(
+    name: Annotated[str, Argument(help="satellite, eurosat or seizure.", metavar="NAME")],
+    model: Annotated[str | None, Option(help="A model in place of the built-in one.", metavar="PATH")] = None,
+    data: Annotated[
+        Path | None, Option(help="The data, for a study that needs some.", metavar="PATH")
+    ] = None,
+    samples: Annotated[int | None, Option(min=1, help="Use fewer samples.", metavar="N")] = None,
+    out: Annotated[
+        Path | None, Option(help="For the tables and figures. [default: runs/study-NAME]", metavar="DIR")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Reproduce a paper's tables and figures, and say where the findings agree."""
+    from bench.terminal import console, print_json, progress_bar
+    from toolchain.studies import run_study
+
+    study = run_study(name, progress_bar, model=model, data=data, samples=samples)
+    out = out or Path("runs", f"study-{name}")
+    study.save(out)
+    if json:
+        print_json(study.as_dict())
+        return
+    _print(study)
+    console.print(f"\nWrote the tables and figures to {out}")
+
+
+def _print(study: "Study") -> None:
+    from bench.terminal import console, table
+
+    console.print(study.title, style="bold")
+    for each in study.tables:
+        console.print(f"\n{each.title}")
+        rows = table(*each.columns)
+        for row in each.rows:
+            rows.add_row(*(_cell(row.get(column)) for column in each.columns))
+        console.print(rows)
+    for finding in study.findings:
+        console.print(f"\n{finding.verdict.capitalize()}: {finding.claim}", style="bold")
+        console.print(f"  paper: {finding.paper}\n  here:  {finding.ours}")
+    if study.notes:
+        console.print("", *study.notes, sep="\n")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return (
+            f"{value:,.0f}"
+            if abs(value) >= 1000
+            else f"{value:.3f}"
+            if abs(value) >= 1e-3
+            else f"{value:.3g}"
+        )
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

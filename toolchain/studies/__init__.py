@@ -1,0 +1,85 @@
+"""The papers' tables and figures, computed afresh.
+
+A study is the module of its name in this package, with a function `run(...) -> Study`. Of the keywords
+`model`, `data`, `samples` and `progress_bar`, it takes those that it has a use for.
+"""
+
+import inspect
+import json
+import pkgutil
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from toolchain.errors import InputError
+from toolchain.pipeline.backend import ProgressBar, no_progress
+from toolchain.pipeline.destination import claim, staged
+from toolchain.pipeline.tables import write_csv
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its CSV file
+    title: str
+    rows: list[dict[str, Any]]  # by column heading; None is a cell with no figure
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.rows for column in row))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One of the paper's claims, beside what was measured here."""
+
+    claim: str
+    paper: str
+    ours: str
+    verdict: str  # such as "agrees" or "differs"
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    tables: list[Table]
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    figures: dict[str, "Figure"] = field(default_factory=dict)  # by the name of the PNG file
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "title": self.title,
+            "tables": {table.name: {"title": table.title, "rows": table.rows} for table in self.tables},
+            "findings": [asdict(finding) for finding in self.findings],
+            "notes": self.notes,
+        }
+
+    def save(self, folder: Path) -> None:
+        """Write a CSV file per table, a PNG per figure, and study.json."""
+        tables, figures = [f"{t.name}.csv" for t in self.tables], [f"{name}.png" for name in self.figures]
+        with claim(folder), staged(folder, [*tables, *figures, "study.json"]) as scratch:
+            for name, table in zip(tables, self.tables, strict=True):
+                write_csv(scratch / name, table.columns, table.rows)
+            for name, figure in zip(figures, self.figures.values(), strict=True):
+                figure.savefig(scratch / name, dpi=150)
+            (scratch / "study.json").write_text(json.dumps(self.as_dict(), indent=2, allow_nan=False))
+
+
+def run_study(name: str, progress_bar: ProgressBar = no_progress, **options: Any) -> Study:
+    """Run a study by name. An option that is None is left to the study."""
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    if name not in names:
+        raise InputError(f"there is no study {name!r}: choose from {', '.join(names)}")
+    run = import_module(f"{__name__}.{name}").run
+    taken = inspect.signature(run).parameters
+    options = {key: value for key, value in options.items() if value is not None}
+    if unused := [key for key in options if key not in taken]:
+        raise InputError(f"the {name} study takes no --{unused[0]}")
+    return run(**options, **({"progress_bar": progress_bar} if "progress_bar" in taken else {}))
