@@ -1,0 +1,126 @@
+"""What we add to Lava: hooks into its LIF model, and a Process that moves events. No engine code is used."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from lava.magma.core.decorator import implements, requires
+from lava.magma.core.model.py.model import PyLoihiProcessModel
+from lava.magma.core.model.py.ports import PyInPort, PyOutPort
+from lava.magma.core.model.py.type import LavaPyType
+from lava.magma.core.process.ports.ports import InPort, OutPort
+from lava.magma.core.process.process import AbstractProcess
+from lava.magma.core.resources import CPU
+from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
+from lava.proc.conv.models import PyConvModelFixed
+from lava.proc.dense.models import PyDenseModelBitAcc
+from lava.proc.lif.models import PyLifModelBitAcc
+
+from toolchain.network import STATE_SHIFT, Shape
+
+
+def reshaped(values: np.ndarray, port_shape: Shape) -> np.ndarray:
+    """From SLAYER's order (channels, height, width) to that of a Lava port, which is the reverse."""
+    return values.reshape(port_shape[::-1]).T
+
+
+def scaled(values: np.ndarray, exponent: int) -> np.ndarray:
+    """values * 2**exponent, rounded toward zero, in 32 bits."""
+    return np.trunc(values * 2.0**exponent).astype(np.int64).astype(np.int32)
+
+
+class _WideLif(PyLifModelBitAcc):
+    bias_mant = LavaPyType(np.ndarray, np.int32)
+
+    def __init__(self, proc_params: Any) -> None:
+        super().__init__(proc_params)
+        self.neuron, self.act_shift = proc_params["neuron"], proc_params["input_shift"]
+
+
+class CubaModel(_WideLif):
+    """Lava's LIF, with graded output, a voltage readout, and SLAYER's batch norm scale."""
+
+    def subthr_dynamics(self, activation_in: np.ndarray) -> None:
+        if self.neuron.norm_exp:
+            # Lava adds current and bias to the voltage. A trial step finds the current, and with it the
+            # bias that makes this sum the scaled one.
+            before = self.u.copy(), self.v.copy()
+            super().subthr_dynamics(activation_in)
+            self.effective_bias: Any = scaled(self.u + self.effective_bias, -self.neuron.norm_exp) - self.u
+            self.u[:], self.v[:] = before
+        super().subthr_dynamics(activation_in)
+
+    def spiking_activation(self) -> np.ndarray:
+        if self.neuron.is_readout:
+            return self.v
+        return super().spiking_activation() * (self.v if self.neuron.is_graded else 1)
+
+    def reset_voltage(self, spike_vector: np.ndarray) -> None:
+        if not self.neuron.is_readout:
+            super().reset_voltage(spike_vector != 0)
+
+
+class SubtractiveModel(_WideLif):
+    """Lava's LIF, whose reset is instead a bias of minus the threshold in the next step."""
+
+    def __init__(self, proc_params: Any) -> None:
+        super().__init__(proc_params)
+        self.owed = proc_params["initial"] << STATE_SHIFT
+        self.sent = np.zeros_like(self.owed)
+
+    def subthr_dynamics(self, activation_in: np.ndarray) -> None:
+        self.effective_bias += self.owed
+        super().subthr_dynamics(activation_in)
+        if self.neuron.floor:
+            np.maximum(self.v, -self.effective_vth, out=self.v)
+
+    def spiking_activation(self) -> np.ndarray:
+        fires = np.greater_equal if self.neuron.inclusive else np.greater
+        spikes = fires(self.v, self.effective_vth).astype(np.int32)
+        return spikes - ((self.v < 0) & (self.sent > 0)) if self.neuron.signed else spikes
+
+    def reset_voltage(self, spike_vector: np.ndarray) -> None:
+        self.owed = -self.effective_vth * spike_vector
+        self.sent += spike_vector
+
+
+class UnwrappedConvModel(PyConvModelFixed):
+    """For a sum that is scaled or added to others before it meets the neuron's 24 bits."""
+
+    def clamp_precision(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+
+class UnclippedDenseModel(PyDenseModelBitAcc):
+    """Takes its weights as they are, as Lava's conv does."""
+
+    def __init__(self, proc_params: Any) -> None:
+        super().__init__(proc_params)
+        self.weights_set = True
+
+
+class Relay(AbstractProcess):
+    """Applies `transform` to its input, and sends that `delay` steps later. Both use SLAYER's axis order."""
+
+    def __init__(
+        self, shape: Shape, out_shape: Shape, transform: Callable = np.asarray, delay: Any = 0
+    ) -> None:
+        super().__init__(transform=transform, delay=np.ravel(delay), size=int(np.prod(out_shape)))
+        self.a_in, self.s_out = InPort(shape), OutPort(out_shape)
+
+
+@implements(proc=Relay, protocol=LoihiProtocol)
+@requires(CPU)
+class RelayModel(PyLoihiProcessModel):
+    a_in = LavaPyType(PyInPort.VEC_DENSE, np.int32)
+    s_out = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
+
+    def __init__(self, proc_params: Any) -> None:
+        super().__init__(proc_params)
+        self.transform, self.delay = proc_params["transform"], proc_params["delay"]
+        self.past = np.zeros((self.delay.max() + 1, proc_params["size"]), np.int32)
+
+    def run_spk(self) -> None:
+        self.past[self.time_step % len(self.past)] = self.transform(self.a_in.recv().T).ravel()
+        due = np.take_along_axis(self.past, (self.time_step - self.delay[None]) % len(self.past), axis=0)
+        self.s_out.send(reshaped(due, self.s_out.shape))

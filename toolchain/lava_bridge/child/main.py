@@ -1,0 +1,101 @@
+"""The child interpreter: it guards against being left behind, builds the graph, and runs steps."""
+
+import mmap
+import os
+import resource
+import shutil
+import signal
+import sys
+import threading
+import time
+import traceback
+from multiprocessing import active_children
+from multiprocessing.connection import Connection, wait
+from types import SimpleNamespace
+from typing import Any
+
+from toolchain.lava_bridge.compat import adapt_runtime, import_netx
+from toolchain.lava_bridge.job import Job
+
+
+def main(connection: Connection, folder: str) -> None:
+    _start_guard(folder)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # a layer takes some twenty descriptors
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files if most_files > 0 else 10_240, most_files))
+    sys.setrecursionlimit(20_000)  # Lava's compiler recurses along the graph
+    job = connection.recv()
+    adapt_runtime()
+    _make_runtime_safe()
+    if isinstance(job, Job):
+        _serve(job, connection)
+    else:
+        from toolchain.lava_bridge.child.chip import run_on_chip
+
+        connection.send(run_on_chip(job))
+
+
+def _serve(job: Job, connection: Connection) -> None:
+    import_netx(with_torch=False)
+    from lava.magma.core.run_conditions import RunSteps
+
+    from toolchain.lava_bridge.child.graph import start
+
+    root = start(job)
+    threading.Thread(target=_end_with_first_process, daemon=True).start()
+    connection.send(None)
+    while True:
+        steps, began = connection.recv(), time.perf_counter()
+        root.run(RunSteps(steps))
+        connection.send(time.perf_counter() - began)
+
+
+def _start_guard(folder: str) -> None:
+    """A process that only waits for the parent to die, and so works whatever state Lava is in."""
+    if os.fork() == 0:
+        os.read(sys.stdin.fileno(), 1)
+        shutil.rmtree(folder, ignore_errors=True)
+        _end_all()
+
+
+def _make_runtime_safe() -> None:
+    from lava.magma.runtime import runtime
+    from lava.magma.runtime.message_infrastructure import multiprocessing
+
+    # Lava forks, so its channels need no named memory, and memory without a name cannot be left behind.
+    multiprocessing.SharedMemoryManager = lambda: SimpleNamespace(
+        start=lambda: None,
+        shutdown=lambda: None,
+        create_shared_memory=lambda size: SimpleNamespace(buf=memoryview(mmap.mmap(-1, size))),
+    )
+    run_process = runtime.target_fn
+
+    def run_or_end_all(**arguments: Any) -> None:
+        """Lava would swallow the error, and the other processes would wait for ever."""
+        try:
+            run_process(**arguments)
+        except Exception:
+            _end_all(traceback.format_exc())
+
+    runtime.target_fn = run_or_end_all
+
+
+def _end_with_first_process() -> None:
+    wait([process.sentinel for process in active_children()])
+    _end_all("one of its processes was killed, perhaps for lack of memory")
+
+
+def _end_all(last_words: str = "") -> None:
+    try:
+        os.write(sys.stderr.fileno(), last_words.encode())
+    finally:
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    parent = Connection(int(sys.argv[1]))
+    try:
+        main(parent, sys.argv[2])
+    except EOFError:
+        signal.pause()  # the parent has died: the guard tidies up, and ends us
+    except Exception:
+        _end_all(traceback.format_exc())

@@ -1,0 +1,78 @@
+"""A child interpreter for Lava, which hangs on any error and leaves its processes behind when it is ended.
+
+The child leads a process group, which is killed on every way out. If we die first, the child's standard
+input closes, and its guard kills the group (see `child.main`).
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any
+
+from toolchain.errors import CheckFailed
+from toolchain.lava_bridge.compat import require_lava
+from toolchain.lava_bridge.job import NotRunnable
+
+POLL_S = 0.1
+LOG, PULSE = "log", "pulse"  # in the child's folder: all that Lava prints, and the number of its last step
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    folder: Path
+    process: subprocess.Popen
+    connection: Connection
+
+    def ask(self, request: Any, patience_s: float) -> Any:
+        """The child's answer, unless it dies, or goes `patience_s` without finishing a step."""
+        with suppress(ConnectionError, EOFError):
+            self.connection.send(request)
+            pulse, still_s = b"", 0.0  # counted in polls, so that time spent suspended does not count
+            while self.process.poll() is None:
+                if self.connection.poll(POLL_S):
+                    return self.connection.recv()
+                before, pulse = pulse, (self.folder / PULSE).read_bytes()
+                still_s = still_s + POLL_S if pulse == before else 0.0
+                if still_s > patience_s:
+                    raise CheckFailed(f"Lava made no progress for {patience_s:.0f} s, and was stopped")
+        last_words = (self.folder / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+        raise CheckFailed(f"Lava failed: {last_words or 'its interpreter was killed'}")
+
+
+@contextmanager
+def start_interpreter() -> Iterator[Interpreter]:
+    require_lava()
+    if os.name != "posix":
+        raise NotRunnable("the Lava bridge needs Linux or macOS")
+    # Lava forks, and a thread pool does not survive that.
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    ours, theirs = Pipe()
+    with ours, theirs, tempfile.TemporaryDirectory(prefix="snn-toolchain-lava-") as name:
+        folder = Path(name)
+        (folder / PULSE).touch()
+        with (folder / LOG).open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-Wignore", "-m", f"{__package__}.child.main", str(theirs.fileno()), name],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=folder,
+                env={**os.environ, **one_thread, "PYTHONPATH": search_path},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        with process:
+            try:
+                theirs.close()
+                yield Interpreter(folder, process, ours)
+            finally:
+                with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
+                    os.killpg(process.pid, signal.SIGKILL)

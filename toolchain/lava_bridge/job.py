@@ -1,0 +1,101 @@
+"""What the child interpreter is asked to run, and the files through which it gets input and gives traces."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import Enum
+from pathlib import Path
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.network import Cuba, Network, SigmaDelta
+
+
+class NotRunnable(InputError):
+    """Lava, or the chip, cannot run this here."""
+
+
+class Route(Enum):
+    """How a network gets into Lava. Each value completes "Lava ran ..."."""
+
+    SOURCE = "the file itself, loaded by stock netx"
+    REWRITE = "our rewrite of the network, loaded by stock netx"
+    TAUGHT = "our rewrite of the network, loaded by netx with our additions to Lava's neurons"
+    ASSEMBLED = "its own synapses and neurons with our additions, wired without netx"
+
+
+def choose_route(network: Network, source: Path | None) -> tuple[Route, tuple[str, ...]]:
+    """The route that leaves most to stock Lava, and why the more direct ones are closed."""
+    from toolchain import netx
+
+    findings = netx.stock_findings(source, spike_exp_of(network), network.input_shape) if source else []
+    if source and not findings:
+        return Route.SOURCE, ()
+    if not (lacking := tuple(netx.beyond_stock(network))):
+        return Route.REWRITE, tuple(f"layer {finding.layer}: {finding.text}" for finding in findings)
+    # netx delays a layer's input, which equals delaying its output only for the stock neurons.
+    has_delays = any(layer.delay.any() for layer in network.layers)
+    wiring = replace(network, layers=tuple(replace(layer, neuron=Cuba()) for layer in network.layers))
+    return Route.ASSEMBLED if has_delays or netx.beyond_stock(wiring) else Route.TAUGHT, lacking
+
+
+def file_for(network: Network, route: Route, source: Path | None, folder: Path) -> Path:
+    """The file that netx loads: the user's, or a rewrite in `folder`."""
+    from toolchain import netx
+
+    if route is Route.SOURCE and source:
+        return Path(source).absolute()
+    if route is not Route.ASSEMBLED:
+        netx.write(network, folder / "network.net")
+    return folder / "network.net"
+
+
+def spike_exp_of(network: Network) -> int:
+    neurons = (layer.neuron for layer in network.layers)
+    return next((n.spike_exp for n in neurons if isinstance(n, SigmaDelta)), SigmaDelta.spike_exp)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Samples run one after another on Lava's clock, one every `period` steps."""
+
+    network: Network
+    route: Route
+    file: Path  # what netx loads
+    folder: Path
+    steps: int
+    stream: bool
+    stock: bool = False  # without the faster conv and delay sums
+    records: bool = True
+    input_bits: int = 24  # 0 for binary spikes
+
+    @property
+    def period(self) -> int:
+        """Separate samples wait for the pipeline to empty, since not all its state can be reset in flight."""
+        return self.steps + (0 if self.stream else self.network.depth)
+
+    @property
+    def in_flight(self) -> int:
+        """The periods from a sample's first input to its last output."""
+        return math.ceil((self.steps + self.network.depth) / self.period)
+
+    @property
+    def input_file(self) -> Path:
+        """The current sample, as (steps or 1, *input shape)."""
+        return self.folder / "input.npy"
+
+    def trace_file(self, layer: int) -> Path:
+        """int32 as (`in_flight`, steps, *shape), used as a ring."""
+        return self.folder / f"layer{layer}"
+
+    def trace_offset(self, layer: int, sample: int, step: int = 0) -> int:
+        return 4 * self.network.layers[layer].size * (sample % self.in_flight * self.steps + step)
+
+    def read_traces(self, sample: int) -> list[np.ndarray]:
+        """Every layer's output, as (1, *shape, steps)."""
+        traces = []
+        for index, layer in enumerate(self.network.layers):
+            offset = self.trace_offset(index, sample)
+            values = np.fromfile(self.trace_file(index), np.int32, self.steps * layer.size, offset=offset)
+            traces.append(np.moveaxis(values.reshape(self.steps, *layer.shape), 0, -1)[None])
+        return traces
