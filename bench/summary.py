@@ -128,11 +128,10 @@ def _gap(result: Result) -> None:
 
 def _conclusion(result: Result, folder: Path | None) -> None:
     energy = result["energy"]
-    chip = energy["chip"]
     facts(
         ("Verdict", " ".join(energy["verdict"])),
-        ("Assumed", _assumptions(energy["assumptions"])),
-        ("Chip", f"{chip['description']} Trust its estimate within a factor of {chip['uncertainty']:g}."),
+        ("Assumed", assumptions_text(energy["assumptions"])),
+        ("Chip", chip_text(energy["chip"])),
     )
     for warning in result["warnings"]:
         console.print(f"WARNING: {warning}", style="bold red", soft_wrap=True)
@@ -140,7 +139,11 @@ def _conclusion(result: Result, folder: Path | None) -> None:
         console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 
 
-def _assumptions(rows: list[dict[str, str]]) -> str:
+def chip_text(chip: dict[str, Any]) -> str:
+    return f"{chip['description']} Trust its estimate within a factor of {chip['uncertainty']:g}."
+
+
+def assumptions_text(rows: list[dict[str, str]]) -> str:
     """Those behind the verdict. The report lists all, each with its source."""
     groups: dict[str, list[str]] = {}
     for row in rows:
