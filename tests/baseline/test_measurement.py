@@ -8,8 +8,8 @@ import torch
 from random_networks import random_inputs, random_network
 
 from toolchain.activity import Inputs
-from toolchain.baseline import NoGpu, find_gpu, meter
-from toolchain.baseline.gpu import Gpu
+from toolchain.baseline import meter
+from toolchain.baseline.gpu import Gpu, NoGpu, find_gpu
 from toolchain.baseline.measurement import measure
 from toolchain.errors import InputError
 

@@ -1,5 +1,5 @@
-"""The measured baseline: the CNN and the SNN in torch on a CUDA GPU, read from NVML's energy counter."""
+"""The baseline: the CNN and the SNN in torch on a CUDA GPU, measured, beside the analytical figures."""
 
-from toolchain.baseline.gpu import NoGpu, find_gpu
+from toolchain.baseline.comparison import baseline
 
-__all__ = ["NoGpu", "find_gpu"]
+__all__ = ["baseline"]

@@ -14,6 +14,7 @@ from toolchain.network import Network
 WeightReuse = Literal["across-steps", "within-step"]
 
 _GIVEN = "given for this run"
+_CNN = "the same layers, run once for each sample at a batch of one, fetching every weight, zero or not"
 _REUSE_SOURCES = {
     "across-steps": "on the classical architecture an SNN reuses a fetched weight (1 + T) / 2 times as often "
     "as a CNN (Yan et al., arXiv 2409.08290v1)",
@@ -94,7 +95,7 @@ class Assumptions:
             ("comparison", "weight reuse", self.weight_reuse, _REUSE_SOURCES[self.weight_reuse]),
             _row("comparison", "N_hop", self.chosen_hops(chip)),
             _row("comparison", "spike access", self.classical_profile.spike_access),
-            ("comparison", "CNN", "one pass", "the same layers, run once for each sample at a batch of one"),
+            ("comparison", "CNN", "one pass", _CNN),
         ]
         for kind, profile in ("technology", self.technology_profile), ("chip", chip):
             for key, constant in constants(profile).items():

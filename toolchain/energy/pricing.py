@@ -13,7 +13,7 @@ from toolchain.energy.chip import dynamic_pj, static_w
 from toolchain.energy.verdict import Contest
 from toolchain.energy.workload import LayerWork, repeated_input_synops, synaptic_sparsity, workload
 from toolchain.hardware import Chip
-from toolchain.network import Network
+from toolchain.network import INPUT, Network
 from toolchain.profiler import Counts
 
 
@@ -105,6 +105,16 @@ def ac_against_mac(
     """`Energy.ac_against_mac` alone, which needs no mapping."""
     counted = agnostic.operations(workload(network, activity))
     return agnostic.ac_mac(counted, (assumptions or Assumptions()).technology_profile)
+
+
+def cnn_on_classical_j(network: Network, assumptions: Assumptions) -> float:
+    """`cnn_ca` alone, which needs no data."""
+    first, *rest = (np.zeros(network.shape_of(i), np.int64) for i in range(INPUT, len(network.layers)))
+    work = workload(network, Activity(1, 1, first, tuple(rest), False, False, None))
+    densities, _ = assumptions.cnn_densities(network)
+    return (
+        float(classical.cnn_pj(work, assumptions.costs, assumptions.chosen_mer.value, densities).sum()) * PICO
+    )
 
 
 def _joules(by_layer_pj: dict[str, np.ndarray], layer: int | slice = slice(None)) -> dict[str, float]:

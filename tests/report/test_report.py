@@ -1,0 +1,146 @@
+import copy
+import json
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from random_networks import random_inputs, random_network
+
+import toolchain
+from toolchain.network import INPUT, Cuba, Layer, Network, Projection
+from toolchain.report import render
+from toolchain.report.charts import mer_chart, waterfall
+from toolchain.report.mesh import MOST_CHIPS, draw_mesh
+from toolchain.units import si
+
+LIF = Cuba(3, voltage_decay=512)
+
+
+class Page(HTMLParser):
+    def __init__(self, result):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(render(json.loads(json.dumps(result))))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def of_class(self, name):
+        return [attributes for _, attributes in self.tags if name in attributes.get("class", "").split()]
+
+
+def result_of(network, inputs, **options):
+    return toolchain.run(network, inputs, encode="raw", lava_samples=0, **options).result
+
+
+def two_layers(tmp_path, cores, **options):
+    """The first layer on core 0, and a neuron of the second on each of `cores`."""
+    first = Layer((4,), LIF, [Projection(INPUT, (6,), np.ones((4, 6)))])
+    second = Layer((len(cores),), LIF, [Projection(0, (4,), np.ones((len(cores), 4)))])
+    np.savez(path := tmp_path / "mapping.npz", layer0=np.zeros(4, int), layer1=cores)
+    return result_of(Network((6,), [first, second]), np.ones((2, 6, 200), int), mapping=path, **options)
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return two_layers(tmp_path_factory.mktemp("report"), [1, 38])
+
+
+def test_the_verdict_comes_first_and_every_part_follows(result):
+    page = Page(result)
+    sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
+    assert sections[0] == "verdict"
+    assert {"chip", "mer", "mesh", "layers", "gap", "assumptions"} < set(sections)
+    energy = result["energy"]
+    for text in (
+        *energy["verdict"],
+        *(si(joules, "J") for joules in result["energy_j"].values()),
+        *(row["source"] for row in energy["assumptions"]),
+        *(layer["name"] for layer in result["layers"]),
+    ):
+        assert text in page.text
+
+
+def test_the_page_needs_nothing_outside_itself(result):
+    assert not re.search(r"<script|<link|<img|@import|src=|(href=\"|url\()[^#]", render(result))
+
+
+def test_a_users_text_stays_text(result):
+    text, edited = '<b id="x">&amp; {{ 7 * 7 }}', copy.deepcopy(result)
+    edited["model"] |= {"name": text, "notes": [text], "cnn": {"metrics": {text: 1}, "measured_on": text}}
+    edited["data"] |= {"name": text, "note": text}
+    edited["energy"]["chip"] |= {"name": text, "description": text}
+    edited["energy"]["assumptions"][0] |= {"source": text, "group": text}
+    edited["mapping"]["profile"] = text
+    edited |= {"warnings": [text], "lava_not_run": text, "metrics": {text: 0.5}}
+    page = Page(edited)
+    assert page.text.count(text) >= 13
+    assert "b" not in dict(page.tags)
+
+
+def test_a_mismatch_with_lava_is_shown(result):
+    assert "3 mismatched values" in Page(result | {"lava": {"samples": 1, "mismatches": 3}}).text
+    assert "identical" in Page(result | {"lava": {"samples": 1, "mismatches": 0}}).text
+
+
+def test_cores_and_links_are_drawn_where_they_are(result):
+    """Core 38 is slot 2 of tile 9: column 2, row 1. Its messages go east twice, and then south."""
+    mesh = draw_mesh(result["mapping"])
+    (chip,), pitch = mesh["chips"], mesh["pitch"]
+    far = next(core for core in chip["cores"] if core["core"] == 38)
+    assert (far["x"], far["y"]) == tuple(np.array([2, 1]) * pitch + mesh["slots"][2])
+    ends = []
+    for link in chip["links"]:
+        x, y, east, south = map(float, re.findall(r"-?[\d.]+", link["path"]))
+        ends.append(tuple(np.floor_divide([x, y, x + east, y + south], pitch).tolist()))
+    assert sorted(ends) == [(0, 0, 1, 0), (1, 0, 2, 0), (2, 0, 2, 1)]
+    assert [len(Page(result).of_class(name)) for name in ("core", "link", "busiest")] == [3, 3, 1]
+
+
+def test_of_many_chips_the_busiest_are_drawn(tmp_path):
+    result = two_layers(tmp_path, np.r_[128 * np.arange(20), [128 * 19] * 9])
+    drawn = [chip["number"] for chip in draw_mesh(result["mapping"])["chips"]]
+    assert len(drawn) == MOST_CHIPS
+    assert 19 in drawn
+    assert "with the busiest cores, of 20." in Page(result).text
+
+
+def test_the_break_even_mark_lies_where_the_curves_cross(result):
+    chart = mer_chart(result)
+    x, y = chart["tie"]
+    for model in "cnn_ca", "profiled":
+        points = np.array([point.split(",") for point in chart["lines"][model].split()], float)
+        assert np.interp(x, *points.T) == pytest.approx(y, abs=0.3)
+
+
+def test_the_waterfall_ends_at_the_profiled_figure(result):
+    last = waterfall(result)["steps"][-1]
+    assert last["from_j"] + max(last["energy_j"], 0) == pytest.approx(result["energy_j"]["profiled"], 1e-9, 0)
+
+
+def assert_every_bar_is_in_its_box(page):
+    for tag, attributes in page.tags:
+        assert not re.search(r"\b(nan|inf|None)\b", " ".join(attributes.values()))
+        if tag == "rect" and attributes.get("x", "").endswith("%"):
+            x, width = (float(attributes[name][:-1]) for name in ("x", "width"))
+            assert 0 <= x <= x + width <= 100.01
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000), st.sampled_from([0, 0.5, 100, 1e6]), st.booleans())
+def test_any_run_can_be_drawn(seed, mer, held):
+    network = random_network(seed)
+    inputs = random_inputs(seed, network, samples=2, steps=1 if held else 50)
+    assert_every_bar_is_in_its_box(Page(result_of(network, inputs, mer=mer, steps=50)))
+
+
+def test_a_silent_network_without_synapses_can_be_drawn():
+    page = Page(result_of(Network((3,), [Layer((3,), LIF)]), np.zeros((2, 3, 5), int)))
+    assert "The network has no synapses" in page.text
+    assert_every_bar_is_in_its_box(page)
