@@ -47,7 +47,7 @@ def open_data(
     names = network.interface.output_names if network else ()
     request = Request(network.input_shape if network else shape, timed, names, step_ms)
     if isinstance(source, str) and source in BUILT_IN:
-        samples = import_module(BUILT_IN[source]).samples(split or "test")
+        samples = import_module(BUILT_IN[source]).samples(split or "test", request.shape)
     elif isinstance(source, str | os.PathLike):
         samples = _path(Path(source), request, split)
     else:
