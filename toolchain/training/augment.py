@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from toolchain.errors import InputError
+
 Augmentation = Literal["mirror", "flip", "rotate", "zoom"]
 
 RESAMPLED_SHARE = 0.25  # resampling blurs, so most images keep the sharpness that test images have
@@ -20,6 +22,8 @@ def augmented(images: Tensor, kinds: Collection[Augmentation]) -> Tensor:
     def half(changed: Tensor) -> Tensor:
         return torch.where(torch.rand(len(images), 1, 1, 1).to(images.device) < 0.5, changed, images)
 
+    if kinds and images.ndim != 4:
+        raise InputError("augment is for images and signals, and these samples are plain features")
     if "mirror" in kinds:
         images = half(images.flip(3))
     if "flip" in kinds:

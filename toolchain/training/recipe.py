@@ -1,11 +1,11 @@
 """Recipes: TOML files that name a model, its data and the settings, checked before any work.
 
-A route is the module of its name in this package. It has a subclass of `Recipe` called `RECIPE`, and a
-function `train(recipe, folder, watch) -> Trained` that writes `network.net` into the folder.
+A route is a module with a subclass of `Recipe` called `RECIPE`, and a function
+`train(recipe, folder, watch) -> Trained` that writes `network.net` into the folder.
 """
 
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, resources
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Literal
@@ -16,7 +16,8 @@ from toolchain.data import Samples, open_data, split
 from toolchain.errors import InputError
 from toolchain.settings import Settings, read_toml, validate
 
-ROUTES = ("cnn", "slayer")
+ROUTES = {"cnn": "toolchain.conversion.route", "slayer": "toolchain.training.slayer"}
+RECIPE_FILE = "recipe.toml"
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -89,19 +90,28 @@ class Trained:
 
 
 def route_of(name: str) -> ModuleType:
-    return import_module(f"toolchain.training.{name}")
+    return import_module(ROUTES[name])
+
+
+def find_recipe(name: str | Path) -> Path:
+    """The file given, the recipe in a folder, or that of a built-in model."""
+    path, built_in = Path(name), Path(str(resources.files("toolchain.models")))
+    for candidate in path, path / RECIPE_FILE, built_in / path / RECIPE_FILE:
+        if candidate.is_file():
+            return candidate
+    names = ", ".join(sorted(file.parent.name for file in built_in.glob(f"*/{RECIPE_FILE}")))
+    raise InputError(f"{name} is neither a recipe nor a built-in model ({names})")
 
 
 def load_recipe(path: Path, data: Path | str | None = None) -> Recipe:
     """Read and check a recipe, whose paths start from its own folder. `data` replaces its data source."""
-    if not path.is_file():
-        raise InputError(f"there is no recipe {path}")
     table = read_toml(path)
-    if table.get("route") not in ROUTES:
+    if str(table.get("route")) not in ROUTES:
         raise InputError(f"{path}: route: should be {' or '.join(map(repr, ROUTES))}")
     model, source = table.get("model"), table.get("data")
-    if isinstance(model, dict) and isinstance(model.get("factory"), str):
-        model["factory"] = str(path.parent / model["factory"])
+    for key in "factory", "weights":
+        if isinstance(model, dict) and isinstance(model.get(key), str):
+            model[key] = str(path.parent / model[key])
     if isinstance(source, dict) and data is not None:
         source["source"] = str(data)
     elif isinstance(source, dict) and (beside := path.parent / str(source.get("source"))).exists():

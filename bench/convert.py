@@ -1,0 +1,130 @@
+"""`bench convert`: from a CNN to a NetX file."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from toolchain.errors import InputError, require
+
+if TYPE_CHECKING:
+    from toolchain.conversion import Evaluation
+
+
+def command(
+    model: Annotated[
+        str, typer.Argument(help="FILE.py:FACTORY, which returns an nn.Module, or an .onnx file.")
+    ],
+    data: Annotated[Path, Option(help="Samples to calibrate on and, with labels, to score on.")],
+    out: Annotated[Path, Option(help="The NetX file to write.")],
+    weights: Annotated[Path | None, Option(help="A state dict, unless the factory loads its own.")] = None,
+    steps: Annotated[int | None, Option(help="T. [default: 16; binary 32; sigma-delta 1; paper 400]")] = None,
+    target: Annotated[str, Option(help="signed, binary, sigma-delta or paper.")] = "signed",
+    mean: Annotated[str, Option(help="The model takes (sample - mean) / std: one number, or R,G,B.")] = "0",
+    std: Annotated[str, Option(help="See --mean.")] = "1",
+    shape: Annotated[
+        str | None, Option(help="The model's input, such as 3,32,32. [default: the data's]")
+    ] = None,
+    samples: Annotated[int, Option(help="How many samples to calibrate on.")] = 256,
+    test_data: Annotated[
+        Path | None, Option(help="Score on this. [default: what --data has to spare]")
+    ] = None,
+    test_samples: Annotated[int, Option(min=1, help="Score on at most this many.")] = 1000,
+    swap_max_pool: Annotated[
+        int, Option(min=0, metavar="EPOCHS", help="Average instead, and fine-tune.")
+    ] = 0,
+    fine_tune: Annotated[int, Option(min=0, metavar="EPOCHS", help="Train on the spikes of a small T.")] = 0,
+    spike_penalty: Annotated[float, Option(help="With --fine-tune: trades accuracy for fewer spikes.")] = 0.0,
+    scaling: Annotated[str, Option(help="For paper: normalisation (Eq. 9) or balancing.")] = "normalisation",
+    delta_threshold: Annotated[float, Option(help="For sigma-delta: the least change sent, 0 to 1.")] = 0.0,
+    task: Annotated[str | None, Option(help="classification, regression or detection.")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Convert a CNN to a spiking network, and compare the two."""
+    require("torch", extra="torch")
+    if spike_penalty and not fine_tune:
+        raise InputError("--spike-penalty needs --fine-tune")
+    if out.is_dir() or out.suffix.lower() != ".net":
+        raise InputError(f"--out names a NetX file, which ends in .net, and not {out}")
+    from bench.terminal import progress_bar
+    from bench.train import watching
+    from toolchain import netx
+    from toolchain.conversion import convert, evaluate
+    from toolchain.conversion.sources import held_out, load_cnn, open_for
+
+    cnn = load_cnn(model, weights)
+    whole = open_for(cnn, data, shape and tuple(_numbers("--shape", shape, int)))
+    if test_data:
+        fitting, testing = whole, open_for(cnn, test_data, whole.shape)
+        testing = testing.take(testing.spread(test_samples))
+    else:
+        fitting, testing = held_out(whole, test_samples, bool(fine_tune or swap_max_pool), samples, seed)
+    with watching() as watch:
+        conversion = convert(
+            cnn,
+            fitting,
+            mean=_numbers("--mean", mean, float),
+            std=_numbers("--std", std, float),
+            seed=seed,
+            watch=watch,
+            target=target,
+            steps=steps,
+            samples=samples,
+            task=task,
+            delta_threshold=delta_threshold,
+            paper={"scaling": scaling},
+            swap_max_pool={"epochs": swap_max_pool} if swap_max_pool else None,
+            fine_tune={"epochs": fine_tune, "spike_penalty": spike_penalty} if fine_tune else None,
+        )
+    name = "samples that calibration also saw" if fitting is testing else "held-out samples"
+    with progress_bar("Scoring", len(testing)) as progress:
+        scored = evaluate(conversion, testing, name=name, progress=progress)
+    netx.write(scored.network, out)
+    _show(scored, target, conversion.notes, out, as_json)
+
+
+def _numbers(option: str, text: str, kind: Any) -> list[Any]:
+    try:
+        return [kind(part) for part in text.replace("x", ",").replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"{option} takes numbers with commas between them, not {text!r}") from None
+
+
+def _show(scored: "Evaluation", target: str, notes: tuple[str, ...], out: Path, as_json: bool) -> None:
+    from bench.terminal import console, print_json, table
+    from bench.train import print_scores
+    from toolchain import netx
+    from toolchain.conversion.options import NEEDS
+
+    interface = scored.network.interface
+    assert interface.cnn
+    beyond = netx.beyond_stock(scored.network)
+    notes = (*notes, *scored.warnings)
+    if as_json:
+        scores = {"cnn": scored.cnn, "snn": scored.snn, "agreement": scored.agreement}
+        chip = {"needs": NEEDS[target], "beyond_stock": beyond}
+        basis = {
+            "path": str(out),
+            "target": target,
+            "steps": interface.steps,
+            "measured_on": interface.cnn.measured_on,
+        }
+        print_json({**basis, **scores, "layers": [*map(asdict, scored.layers)], **chip, "notes": notes})
+        return
+    layers = table("Layer", "In the CNN", "Neurons", "Events a neuron", "Error", left=2)
+    for row in scored.layers:
+        error = "" if row.error is None else f"{row.error:.1%}"
+        layers.add_row(row.layer, row.module, f"{row.neurons:,}", f"{row.events_per_neuron:.2f}", error)
+    console.print(layers, "")
+    if scored.cnn:
+        print_scores(
+            {"CNN": scored.cnn, f"SNN, integer, T = {interface.steps}": scored.snn}, interface.cnn.measured_on
+        )
+    if scored.agreement is not None:
+        console.print(f"They name the same class for {scored.agreement:.2%} of {interface.cnn.measured_on}.")
+    stock = f"Stock netx cannot load it ({beyond[0]})." if beyond else "Stock netx loads it."
+    for line in *notes, f"On a chip it needs {NEEDS[target]}.", stock, f"Wrote {out}":
+        console.print(line)

@@ -1,0 +1,82 @@
+"""`bench train`: from a recipe to a NetX file."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from toolchain.training.loop import Status, Watch
+
+PERCENT = 100
+
+
+def command(
+    recipe: Annotated[
+        str, typer.Argument(help="A recipe's TOML file, its folder, or a built-in model's name.")
+    ],
+    data: Annotated[Path | None, typer.Option(help="Data in place of the recipe's source.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for checkpoints and network.net. [default: trained/NAME]")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Train in SLAYER, or train a CNN and convert it. Run it again to resume."""
+    from toolchain.errors import require
+
+    require("torch", extra="torch")
+    from bench.terminal import console, print_json
+    from toolchain.training.recipe import find_recipe, load_recipe, route_of
+
+    path = find_recipe(recipe)
+    checked = load_recipe(path, data)
+    folder = out or Path("trained", path.resolve().parent.name if path.stem == "recipe" else path.stem)
+    with watching() as watch:
+        trained = route_of(checked.route).train(checked, folder, watch)
+    if as_json:
+        print_json({**vars(trained), "path": str(trained.path)})
+        return
+    print_scores(trained.scores, f"{trained.test_samples:,} test samples")
+    for line in *trained.notes, f"Wrote {trained.path}":
+        console.print(line)
+
+
+def print_scores(scores: dict[str, dict[str, float]], measured_on: str) -> None:
+    from bench.terminal import console, table
+
+    metrics = list(dict.fromkeys(metric for row in scores.values() for metric in row))
+    rows = table(f"On {measured_on}", *metrics)
+    for name, row in scores.items():
+        rows.add_row(name, *(_figure(metric, row[metric]) if metric in row else "" for metric in metrics))
+    console.print(rows)
+
+
+def _figure(metric: str, value: float) -> str:
+    return f"{value:.2%}" if metric in ("accuracy", "sensitivity", "specificity") else f"{value:.4g}"
+
+
+@contextmanager
+def watching() -> Iterator["Watch"]:
+    """Show a bar for the epoch in hand, and a line for each one finished, on standard error."""
+    from bench.terminal import progress_bar
+
+    with ExitStack() as bar:
+        advance, shown = None, 0
+
+        def watch(status: "Status") -> None:
+            nonlocal advance, shown
+            title = f"{status.stage}, epoch {status.epoch} of {status.epochs}"
+            if status.validation_loss is not None:
+                bar.close()
+                advance, shown = None, 0
+                losses = f"loss {status.loss:.4g}, validation loss {status.validation_loss:.4g}"
+                print(f"{title}: {losses}", file=sys.stderr, flush=True)
+                return
+            advance = advance or bar.enter_context(progress_bar(title, PERCENT))
+            advance(int(status.done * PERCENT) - shown)
+            shown = int(status.done * PERCENT)
+
+        yield watch

@@ -1,0 +1,166 @@
+"""The conversion from end to end: trace, retrain if asked, calibrate, and record what the file must know."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from toolchain import netx
+from toolchain.activity import Progress
+from toolchain.conversion import targets
+from toolchain.conversion.calibration import Spiking
+from toolchain.conversion.graph import Graph
+from toolchain.conversion.options import Options
+from toolchain.conversion.retraining import AveragePooled, Retrainer
+from toolchain.conversion.sources import as_module, open_for
+from toolchain.conversion.tracing import trace
+from toolchain.data import Samples
+from toolchain.data.classes import match_labels
+from toolchain.limits import check_limit
+from toolchain.network import Interface, Layer, Network, ReferenceCnn, Shape, Subtractive
+from toolchain.settings import validate
+from toolchain.training.inputs import Normalised
+from toolchain.training.loop import Watch
+
+CALIBRATION_BYTES = 2**31  # fewer samples are used where the activations and spikes would take more
+TRACED_SAMPLES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Conversion:
+    network: Network
+    cnn: nn.Module  # the model as it was given, taking samples as they are read
+    graph: Graph
+    places: dict[int, tuple[int, Tensor]]  # for each stage, its layer and the worth of a unit of its output
+    calibrated_on: np.ndarray  # the samples' numbers
+    notes: tuple[str, ...]
+
+    def save(self, path: Path | str) -> None:
+        netx.write(self.network, path)
+
+
+def convert(
+    model: nn.Module | Path | str,
+    data: Any,
+    *,
+    mean: Sequence[float] = (0.0,),
+    std: Sequence[float] = (1.0,),
+    shape: Shape | None = None,
+    seed: int = 0,
+    validation: Samples | None = None,
+    checkpoints: Path | None = None,
+    watch: Watch = lambda status: None,
+    progress: Progress = lambda stages: None,
+    **settings: Any,
+) -> Conversion:
+    """Convert a torch module or an ONNX file, calibrating on `data`: anything that `open_data` reads.
+
+    The model is given (sample - mean) / std, and is left unchanged. `settings` are the fields of `Options`,
+    such as `steps` and `target`. Retraining validates on `validation`, or else on a tenth of the data.
+    """
+    options = validate(Options, settings, "conversion")
+    module = as_module(model)
+    samples = open_for(module, data, shape)
+    cnn = Normalised(module, samples.shape, mean, std).eval()
+    order = np.random.default_rng(seed).permutation(len(samples))
+    examples = read(samples, order[:TRACED_SAMPLES])
+    retrainer = Retrainer(validation, seed, checkpoints, watch)
+    source = AveragePooled(copy.deepcopy(cnn)) if options.swap_max_pool else cnn
+    graph, softmax = trace(source, examples)
+    interface = _interface(graph, samples, options)
+    samples = _matched(samples, interface, graph)
+    if options.swap_max_pool:
+        retrainer.adapt(source, samples, options.swap_max_pool, softmax == "softmax")
+        graph, _ = trace(source, examples)
+    chosen = np.sort(order[: _affordable(graph, options)])
+    values = read(samples, chosen)
+    if options.fine_tune:
+        spiking = Spiking(options.window, signed=options.target == "signed")
+        tuned = retrainer.step(graph, values, samples, spiking, options.fine_tune)
+    with torch.no_grad():
+        if options.fine_tune:
+            built = targets.fine_tuned(tuned, values, spiking)
+        else:
+            built = targets.ROUTES[options.target](graph, values, options, progress)
+        network = _described(built, interface, graph, values)
+    return Conversion(
+        network,
+        cnn,
+        graph,
+        built.places,
+        chosen,
+        _notes(graph, options, bool(softmax), len(chosen), len(samples)),
+    )
+
+
+def read(samples: Samples, chosen: np.ndarray) -> Tensor:
+    return torch.tensor(samples.read(chosen), dtype=torch.float32)
+
+
+def _affordable(graph: Graph, options: Options) -> int:
+    sizes = [math.prod(graph.input_shape), *(math.prod(stage.grid) for stage in graph.stages)]
+    check_limit("the model", sum(sizes), "neurons")
+    check_limit("a sample's spikes", max(sizes) * options.window, "values")
+    keeps_spikes = options.target in ("signed", "binary") or options.paper.scaling == "balancing"
+    per_sample = 8 * sum(sizes) + 3 * max(sizes) * options.window * keeps_spikes
+    return min(options.samples, max(CALIBRATION_BYTES // per_sample, 8))
+
+
+def _interface(graph: Graph, samples: Samples, options: Options) -> Interface:
+    labels, outputs = samples.labels, math.prod(graph.stages[-1].grid)
+    task = options.task
+    if task is None and labels is not None:
+        if labels.ndim == 1:
+            is_regression = outputs == 1 and not samples.label_names and not np.isin(labels, (0, 1)).all()
+        else:
+            is_regression = not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
+        task = "regression" if is_regression else "classification"
+    return Interface(
+        task=task, output_names=samples.label_names if len(samples.label_names) == outputs else ()
+    )
+
+
+def _matched(samples: Samples, interface: Interface, graph: Graph) -> Samples:
+    """Check the labels against the outputs before any work. All that matters of a network is its last layer."""
+    outputs = (math.prod(graph.stages[-1].grid),)
+    return match_labels(samples, Network(outputs, (Layer(outputs, Subtractive(1)),), interface))
+
+
+def _described(built: targets.Built, interface: Interface, graph: Graph, samples: Tensor) -> Network:
+    network, values = built.network, graph.values(samples[:64])
+    densities = [1.0] * len(network.layers)
+    first = 0
+    for index, stage in enumerate(graph.stages):
+        inputs = [link.pooled(values[link.source]) for link in stage.links]
+        density = sum(part.count_nonzero().item() for part in inputs) / sum(part.numel() for part in inputs)
+        layer = built.places[index][0] if built.places else index
+        densities[first : layer + 1] = [density] * (layer + 1 - first)  # with the relays that lead up to it
+        first = layer + 1
+    encoding = replace(network.interface.encoding, sample_range=(samples.min().item(), samples.max().item()))
+    described = replace(
+        network.interface,
+        encoding=encoding,
+        task=interface.task,
+        output_names=interface.output_names,
+        cnn=ReferenceCnn(tuple(densities)),
+    )
+    return replace(network, interface=described)
+
+
+def _notes(graph: Graph, options: Options, had_softmax: bool, used: int, available: int) -> tuple[str, ...]:
+    has_bias = any(stage.bias.any() for stage in graph.stages)
+    notes = {
+        "The last softmax is left out: the outputs are its logits.": had_softmax
+        and options.target != "paper",
+        "The paper's CNNs have no bias or batch norm. This one's are kept, as the neurons' biases.": has_bias
+        and options.target == "paper",
+        f"Calibrated on {used} samples, as more would take too much memory.": used
+        < min(options.samples, available),
+    }
+    return tuple(note for note, applies in notes.items() if applies)

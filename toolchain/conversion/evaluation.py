@@ -1,0 +1,120 @@
+"""The CNN beside the integer simulation of its spiking network: their scores, and each layer's error."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from toolchain import engine
+from toolchain.activity import Progress, Simulation
+from toolchain.conversion.converter import Conversion, read
+from toolchain.data import Samples, encode, open_data
+from toolchain.data.metrics import predicted_classes, score
+from toolchain.network import Network, SigmaDelta
+
+BATCH = 32
+ERROR_SAMPLES = 16
+
+
+@dataclass(frozen=True)
+class LayerError:
+    layer: str
+    module: str  # the CNN's name for it; none for a layer that only the spiking network has
+    neurons: int
+    events_per_neuron: float  # in a sample
+    error: float | None  # the root mean square of the difference, over that of the CNN's activation
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    network: Network  # with the CNN's scores recorded
+    samples: Samples
+    cnn_outputs: np.ndarray
+    simulation: Simulation
+    layers: tuple[LayerError, ...]
+
+    @property
+    def cnn(self) -> dict[str, float]:
+        return score(self.network.interface, self.cnn_outputs, self.samples.labels)
+
+    @property
+    def snn(self) -> dict[str, float]:
+        return score(self.network.interface, self.simulation.outputs, self.samples.labels)
+
+    @property
+    def agreement(self) -> float | None:
+        """The share of the samples for which both name the same class."""
+        if self.network.interface.task == "regression":
+            return None
+        return float(
+            np.mean(predicted_classes(self.cnn_outputs) == predicted_classes(self.simulation.outputs))
+        )
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        overflows, chance = sum(self.simulation.activity.overflows or ()), 1 / max(self.network.outputs, 2)
+        warnings = {
+            f"{overflows:,} neuron updates left 24 bits: calibrate on more samples.": overflows > 0,
+            "The CNN itself does little better than chance: check its weights, the order of the classes, and "
+            "--mean and --std (images arrive in [0, 1]).": self.cnn.get("accuracy", 1) < chance + 0.1,
+        }
+        return tuple(warning for warning, applies in warnings.items() if applies)
+
+
+def evaluate(
+    conversion: Conversion, data: Any, *, name: str = "", progress: Progress | None = None
+) -> Evaluation:
+    """Run both on `data`. The network records `name` as what the CNN's scores were measured on."""
+    network, interface = conversion.network, conversion.network.interface
+    samples = open_data(data, network)
+    simulation = engine.simulate(network, encode(samples, network), progress=progress)
+    outputs = cnn_outputs(conversion.cnn, samples)
+    assert interface.cnn
+    scores = tuple(score(interface, outputs, samples.labels).items())
+    cnn = replace(interface.cnn, metrics=scores, measured_on=f"{len(samples):,} {name or 'samples'}")
+    errors = _errors(conversion, samples.take(samples.spread(ERROR_SAMPLES)))
+    layers = []
+    for index, events in enumerate(simulation.activity.events):
+        module, error = errors.get(index, ("", None))
+        layers.append(
+            LayerError(network.names[index], module, events.size, events.mean() / len(samples), error)
+        )
+    recorded = replace(network, interface=replace(interface, cnn=cnn))
+    return Evaluation(recorded, samples, outputs, simulation, tuple(layers))
+
+
+@torch.no_grad()
+def cnn_outputs(cnn: nn.Module, samples: Samples) -> np.ndarray:
+    batches = np.array_split(np.arange(len(samples)), -(-len(samples) // BATCH))
+    return torch.cat([cnn(read(samples, chosen)).reshape(len(chosen), -1) for chosen in batches]).numpy()
+
+
+@torch.no_grad()
+def _errors(conversion: Conversion, samples: Samples) -> dict[int, tuple[str, float | None]]:
+    """By layer: the CNN's name for it, and its error, unless fine-tuning has moved it away on purpose."""
+    network, stages = conversion.network, conversion.graph.stages
+    if not conversion.places:
+        return {index: (stage.name, None) for index, stage in enumerate(stages)}
+    inputs, squares = encode(samples, network), np.zeros((len(stages), 2))
+    for sample in range(len(samples)):
+        traces = engine.trace(network, inputs.read(sample, sample + 1), inputs.steps)
+        values = conversion.graph.values(read(samples, np.array([sample])))
+        for stage, (layer, unit) in conversion.places.items():
+            wanted = values[stage].flatten(2).numpy()
+            given = _decoded(network, layer, traces[layer], unit.numpy()).reshape(wanted.shape)
+            squares[stage] += np.square(given - wanted).sum(), np.square(wanted).sum()
+    errors = np.sqrt(squares[:, 0] / np.maximum(squares[:, 1], 1e-30)).tolist()
+    return {layer: (stages[stage].name, errors[stage]) for stage, (layer, _) in conversion.places.items()}
+
+
+def _decoded(network: Network, layer: int, trace: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """A layer's output in the CNN's terms, as (channels, places)."""
+    neuron, readout = network.layers[layer].neuron, network.interface.readout
+    trace = trace.reshape(len(unit), -1, trace.shape[-1])
+    if neuron.is_readout and readout.kind != "sum":
+        return (trace[..., -1] * unit[:, None]).ravel() + np.array(readout.offset)
+    if isinstance(neuron, SigmaDelta):
+        return trace.sum(axis=-1) * unit[:, None]
+    return trace[..., readout.first_step :].mean(axis=-1) * unit[:, None]

@@ -1,0 +1,69 @@
+"""The settings of a conversion: a recipe's `[conversion]` table, and the keywords of `convert`."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from toolchain.limits import LIMITS
+from toolchain.settings import Settings
+from toolchain.training.augment import Augmentation
+from toolchain.training.recipe import Training
+
+Target = Literal["signed", "binary", "sigma-delta", "paper"]
+
+DEFAULT_STEPS = {"signed": 16, "binary": 32, "sigma-delta": 1, "paper": 400}
+NEEDS = {
+    "signed": "custom neuron microcode (reset by subtraction, a spike counter), and spikes with a sign",
+    "binary": "custom neuron microcode (reset by subtraction); plain spikes between layers",
+    "sigma-delta": "only Loihi 2's stock sigma-delta neuron; each graded event costs multiplies",
+    "paper": "custom neuron microcode (reset by subtraction, a floor); plain spikes, from the input on",
+}
+"""What each target needs from the chip."""
+
+
+class Retraining(Training):
+    epochs: PositiveInt = 5
+    learning_rate: PositiveFloat = 1e-3
+    augment: tuple[Augmentation, ...] = ()
+
+
+class FineTuning(Retraining):
+    spike_penalty: NonNegativeFloat = 0.0  # added to the loss for each synaptic op per MAC of the CNN
+
+
+class Paper(Settings):
+    scaling: Literal["normalisation", "balancing"] = "normalisation"
+    f_min_hz: NonNegativeFloat = 50.0
+    f_max_hz: PositiveFloat = 200.0
+    step_s: PositiveFloat = 0.005  # the paper gives none; this one makes the least noise of its rates
+
+    @model_validator(mode="after")
+    def _rates_fit(self) -> "Paper":
+        if not self.f_min_hz < self.f_max_hz <= 1 / self.step_s:
+            raise ValueError("f_max_hz must lie above f_min_hz, and be at most one spike a step")
+        return self
+
+
+class Options(Settings):
+    target: Target = "signed"
+    steps: int | None = Field(None, ge=1, le=LIMITS["steps"])
+    samples: PositiveInt = 256  # to calibrate on
+    task: Literal["classification", "regression", "detection"] | None = None  # by default, as the labels say
+    delta_threshold: float = Field(0.0, ge=0, lt=1)  # the least change sent, as a share of a neuron's peak
+    paper: Paper = Paper()
+    swap_max_pool: Retraining | None = None
+    fine_tune: FineTuning | None = None
+
+    @model_validator(mode="after")
+    def _suit_the_target(self) -> "Options":
+        if self.fine_tune and self.target not in ("signed", "binary"):
+            raise ValueError("fine_tune is for the targets signed and binary")
+        if self.delta_threshold and self.target != "sigma-delta":
+            raise ValueError("delta_threshold is for the target sigma-delta")
+        if self.paper != Paper() and self.target != "paper":
+            raise ValueError("the paper's settings are for the target paper")
+        return self
+
+    @property
+    def window(self) -> int:
+        return self.steps or (4 if self.fine_tune else DEFAULT_STEPS[self.target])

@@ -1,0 +1,102 @@
+"""Optional retraining: to swap max pooling for average pooling, and to suit the spikes of a few steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from toolchain.conversion.calibration import Spiking
+from toolchain.conversion.graph import Graph
+from toolchain.conversion.options import FineTuning, Retraining
+from toolchain.conversion.stepped import SteppedGraph
+from toolchain.data import Samples, split
+from toolchain.errors import InputError
+from toolchain.training.augment import augmented
+from toolchain.training.loop import Watch, fit, task_loss
+
+
+class AveragePooled(nn.Module):
+    """A model in which every max pooling, as a module or as a function, averages instead."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, samples: Tensor) -> Tensor:
+        with _Averaging():
+            return self.model(samples)
+
+
+class _Averaging(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.__name__, kwargs or {}
+        if name in ("adaptive_max_pool1d", "adaptive_max_pool2d"):
+            return getattr(functional, name.replace("max", "avg"))(*args)
+        if name in ("max_pool1d", "max_pool2d"):
+            names = "input", "kernel_size", "stride", "padding", "dilation", "ceil_mode"
+            given = {**dict(zip(names, args, strict=False)), **kwargs}
+            kept = {key: given[key] for key in names if key != "dilation" and given.get(key) is not None}
+            return getattr(functional, name.replace("max", "avg"))(**kept)
+        return func(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class Retrainer:
+    validation: Samples | None
+    seed: int
+    checkpoints: Path | None
+    watch: Watch
+
+    def adapt(self, model: nn.Module, samples: Samples, settings: Retraining, gives_chances: bool) -> None:
+        """Let a model get used to average pooling."""
+
+        def loss(values: Tensor, labels: Tensor) -> Tensor:
+            outputs = model(values).flatten(1)
+            return task_loss(outputs.clamp(min=1e-9).log() if gives_chances else outputs, labels)
+
+        self._fit("pool-swap", model.requires_grad_(), loss, samples, settings)
+
+    def step(
+        self, graph: Graph, examples: Tensor, samples: Samples, spiking: Spiking, settings: FineTuning
+    ) -> Graph:
+        """The graph in units of thresholds, trained on its own spikes."""
+        with torch.no_grad():
+            model = SteppedGraph(graph, examples, spiking)
+
+        def loss(values: Tensor, labels: Tensor) -> Tensor:
+            return task_loss(model(values), labels) + settings.spike_penalty * model.synops_per_mac
+
+        self._fit("fine-tuning", model, loss, samples, settings, str(spiking))
+        return model.folded()
+
+    def _fit(
+        self,
+        stage: str,
+        model: nn.Module,
+        loss: Callable[[Tensor, Tensor], Tensor],
+        samples: Samples,
+        settings: Retraining,
+        identity: str = "",
+    ) -> None:
+        if samples.labels is None:
+            raise InputError("fine-tuning needs labels, such as a folder for each class")
+        training, validation = (samples, self.validation) if self.validation else split(samples, (0.9, 0.1))
+        fit(
+            model,
+            training,
+            validation,
+            settings,
+            objective=lambda _, values, labels: loss(
+                augmented(values, settings.augment) if model.training else values, labels
+            ),
+            seed=self.seed,
+            checkpoint=self.checkpoints and self.checkpoints / f"checkpoint-{stage}.pt",
+            identity=identity,
+            stage=stage,
+            watch=self.watch,
+        )

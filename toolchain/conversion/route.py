@@ -1,0 +1,52 @@
+"""The CNN route of a recipe: train a CNN, convert it, and score both on the test data."""
+
+from pathlib import Path
+
+from toolchain import netx
+from toolchain.conversion.converter import convert, read
+from toolchain.conversion.evaluation import evaluate
+from toolchain.conversion.options import NEEDS, Options
+from toolchain.conversion.retraining import AveragePooled
+from toolchain.conversion.tracing import trace
+from toolchain.factories import load_weights
+from toolchain.training.cnn import CnnRecipe, cached, train_cnn, untrained_cnn
+from toolchain.training.loop import Watch, device_of, save
+from toolchain.training.recipe import Trained
+
+
+class ConversionRecipe(CnnRecipe):
+    conversion: Options = Options()
+
+
+RECIPE = ConversionRecipe
+
+
+def train(recipe: ConversionRecipe, folder: Path, watch: Watch) -> Trained:
+    options = recipe.conversion
+    for settings in filter(None, (recipe.training, options.swap_max_pool, options.fine_tune)):
+        device_of(settings)
+    training, validation, test = recipe.data.parts(timed=False)
+    cnn = untrained_cnn(recipe, training)
+    # A model that cannot be converted is refused before it is trained.
+    trace(AveragePooled(cnn) if options.swap_max_pool else cnn, read(training, training.spread(2)))
+    if not recipe.model.weights or options.swap_max_pool or options.fine_tune:
+        training, validation = cached(training), cached(validation)
+    if recipe.model.weights:
+        load_weights(cnn, recipe.model.weights)
+    else:
+        train_cnn(recipe, cnn, training, validation, folder / "checkpoint.pt", watch)
+        save(cnn.state_dict(), folder / "cnn.pt")
+    conversion = convert(
+        cnn,
+        training,
+        seed=recipe.seed,
+        validation=validation,
+        checkpoints=folder,
+        watch=watch,
+        **dict(options),
+    )
+    scored = evaluate(conversion, test, name="test samples")
+    netx.write(scored.network, folder / "network.net")
+    scores = {"CNN": scored.cnn, f"SNN, integer, T = {options.window}": scored.snn}
+    notes = *conversion.notes, f"On a chip it needs {NEEDS[options.target]}.", test.note
+    return Trained(folder / "network.net", scores, len(test), tuple(filter(None, notes)))

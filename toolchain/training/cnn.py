@@ -1,0 +1,99 @@
+"""Training an ordinary CNN from a recipe. `toolchain.conversion.route` goes on to convert it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from toolchain.data.samples import Samples
+from toolchain.errors import InputError
+from toolchain.factories import build, load_factory
+from toolchain.training.architectures import ARCHITECTURES
+from toolchain.training.augment import Augmentation, augmented
+from toolchain.training.inputs import Normalised
+from toolchain.training.loop import Watch, fit, task_loss
+from toolchain.training.recipe import Data, Model, Recipe
+
+CACHED_VALUES = 500_000_000  # smaller data sets are decoded once, and kept in memory
+STATISTICS_SAMPLES = 1024
+
+
+class CnnModel(Model):
+    architecture: Literal["vgg", "resnet"] | None = None
+    weights: str | None = None  # the cnn.pt of an earlier run, to convert in place of training
+
+
+class CnnData(Data):
+    normalise: bool = True  # by each channel's mean and standard deviation in the training data
+    augment: tuple[Augmentation, ...] = ()
+
+
+class CnnRecipe(Recipe):
+    model: CnnModel
+    data: CnnData
+
+
+def untrained_cnn(recipe: CnnRecipe, training: Samples) -> Normalised:
+    if training.labels is None:
+        raise InputError("the data has no labels to train on")
+    labels, model = training.labels, recipe.model
+    outputs = labels.shape[1] if labels.ndim > 1 else len(training.label_names) or int(labels.max()) + 1
+    factory = ARCHITECTURES[model.architecture] if model.architecture else load_factory(str(model.factory))
+    torch.manual_seed(recipe.seed)
+    cnn = build(factory, model.options, shape=training.shape, outputs=outputs)
+    if not recipe.data.normalise:
+        normalised = Normalised(cnn, training.shape)
+    else:
+        chosen = np.random.default_rng(0).permutation(len(training))[:STATISTICS_SAMPLES]
+        values = torch.tensor(training.read(np.sort(chosen)), dtype=torch.float32)
+        std, mean = torch.std_mean(values, (0, *range(2, values.ndim)))
+        normalised = Normalised(cnn, training.shape, mean.tolist(), torch.where(std > 0, std, 1).tolist())
+    given = normalised(torch.zeros(2, *training.shape))[0].numel()
+    if given != outputs:
+        raise InputError(f"the model has {given} outputs, and the labels need {outputs}")
+    return normalised
+
+
+def train_cnn(
+    recipe: CnnRecipe,
+    cnn: nn.Module,
+    training: Samples,
+    validation: Samples,
+    checkpoint: Path | None,
+    watch: Watch,
+) -> None:
+    is_image_cnn = recipe.model.architecture and len(training.shape) == 3
+
+    def objective(model: nn.Module, samples: Tensor, labels: Tensor) -> Tensor:
+        if model.training:
+            samples = augmented(samples, recipe.data.augment)
+        if is_image_cnn:  # twice as fast, but a user's `view` would fail on it
+            samples = samples.contiguous(memory_format=torch.channels_last)
+        return task_loss(model(samples), labels)
+
+    if is_image_cnn:
+        cnn.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    identity = f"{recipe.model.options} {recipe.data.augment}"
+    fit(
+        cnn,
+        training,
+        validation,
+        recipe.training,
+        objective=objective,
+        seed=recipe.seed,
+        checkpoint=checkpoint,
+        identity=identity,
+        watch=watch,
+    )
+
+
+def cached(samples: Samples) -> Samples:
+    if len(samples) * np.prod(samples.shape) > CACHED_VALUES:
+        return samples
+    values = np.empty((len(samples), *samples.shape), np.float32)
+    for chosen in np.array_split(np.arange(len(samples)), len(samples) // 256 + 1):
+        values[chosen] = samples.read(chosen)
+    return replace(samples, read=values.__getitem__)

@@ -1,0 +1,61 @@
+"""What stands between samples and a torch model that may want them normalised, or with other axes."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from toolchain.errors import InputError
+from toolchain.network import Shape
+from toolchain.network.shapes import shape_text
+
+
+class Normalised(nn.Module):
+    """A model that takes samples of `shape` as they are read. A signal's (channels, 1, length) suits a Conv1d."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, model: nn.Module, shape: Shape, mean: Sequence[float] = (0,), std: Sequence[float] = (1,)
+    ) -> None:
+        super().__init__()
+        self.model = model
+        for name, values in ("mean", mean), ("std", std):
+            if len(values) not in (1, shape[0]) or not all(map(math.isfinite, values)) or min(std) <= 0:
+                raise InputError(
+                    f"mean and std each need one number, or one for each of the {shape[0]} channels, "
+                    "and a std is above zero"
+                )
+            self.register_buffer(
+                name, torch.tensor(values, dtype=torch.float32).view(1, -1, *[1] * len(shape[1:]))
+            )
+        self.axes = _axes_taken(model, shape)
+
+    def forward(self, samples: Tensor) -> Tensor:
+        normalised = (samples - self.mean) / self.std
+        return self.model(
+            normalised if normalised.shape[1:] == self.axes else normalised.reshape(-1, *self.axes)
+        )
+
+
+@torch.no_grad()
+def _axes_taken(model: nn.Module, shape: Shape) -> Shape:
+    signal = [(shape[0], shape[2])] if shape[1:2] == (1,) else []
+    failures = []
+    for axes in shape, *signal, (math.prod(shape),):
+        try:
+            output = model.eval()(torch.zeros(2, *axes))
+        except InputError:
+            raise
+        except Exception as error:
+            failures.append(f"{type(error).__name__}: {error}")
+            continue
+        if not torch.is_tensor(output):
+            raise InputError(f"the model returns a {type(output).__name__}, and should return one tensor")
+        if output.shape[:1] == (2,):
+            return axes
+        failures.append(f"for 2 samples it gives an output of shape {shape_text(output.shape)}")
+    is_1d = signal and any(isinstance(module, nn.Conv1d) for module in model.modules())
+    raise InputError(f"the model does not take samples of shape {shape_text(shape)}: {failures[bool(is_1d)]}")
