@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import model_validator
+
 from toolchain.hardware.profile import Constant, Nanoseconds, Picojoules, Profile, in_unit, load_profile
+from toolchain.limits import check_limit
 from toolchain.settings import Settings
 
 Tiles = Annotated[Constant, in_unit("tiles", whole_up_to=256)]
@@ -23,6 +26,11 @@ class Mesh(Settings):
     columns: Tiles
     rows: Tiles
     cores_per_tile: Annotated[Constant, in_unit("cores", whole_up_to=256)]
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> "Mesh":
+        check_limit("the chip", self.cores, "cores")
+        return self
 
     @property
     def tiles(self) -> int:

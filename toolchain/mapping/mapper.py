@@ -21,13 +21,15 @@ from toolchain.network import Network
 
 Objective = Literal["cores", "time", "sequential"]
 
+SMALL = 500  # cores, up to which a second partition costs no time worth saving
+
 
 def map_network(
     network: Network,
     chip: Chip,
     activity: Activity | None = None,
     *,
-    objective: str = "cores",
+    objective: Objective = "cores",
     max_cores: int | None = None,
 ) -> Mapping:
     """A legal mapping on the fewest cores, with the shortest step, or by plain sequential fill.
@@ -38,7 +40,7 @@ def map_network(
         raise InputError(f"no objective {objective!r}: choose from {', '.join(get_args(Objective))}")
     activity = activity or assumed_activity(network)
     job = Partitioner(network, chip, synapses_of(network, chip))
-    fewest = job.partition(plain=objective == "sequential")
+    fewest = job.partition(plain=True) if objective == "sequential" else _fewest(job)
     if max_cores is not None and fewest.cores > max_cores:
         raise DoesNotFit(
             f"the network needs {fewest.cores:,} cores of {chip.name}; the budget is {max_cores:,}"
@@ -46,6 +48,15 @@ def map_network(
     if objective == "time":
         return _fastest(job, activity, fewest, min(max_cores or fewest.slots, network.neurons))
     return _placed(job, activity, fewest)[0] if objective == "cores" else fewest
+
+
+def _fewest(job: Partitioner) -> Mapping:
+    """Tiles are chosen from a forecast, which plain fill can beat when cores or layers are tiny."""
+    tiled = job.partition()
+    if 1 < tiled.cores <= SMALL:
+        with suppress(DoesNotFit):
+            return job.partition(plain=True, max_cores=tiled.cores - 1)
+    return tiled
 
 
 def _placed(job: Partitioner, activity: Activity, mapping: Mapping) -> tuple[Mapping, Routes]:
@@ -59,24 +70,22 @@ def _placed(job: Partitioner, activity: Activity, mapping: Mapping) -> tuple[Map
 
 
 def _fastest(job: Partitioner, activity: Activity, fewest: Mapping, budget: int) -> Mapping:
-    """More cores share the work but add messages, so try budgets from the largest down while that helps."""
+    """More cores share the work but add messages, so double them for as long as that helps."""
     chip, plan = job.chip, hedged(activity)
     measured_s, planned_s = (neuron_seconds(chip, load, job.synapses) for load in (activity, plan))
     costs = [(s, send_s(chip, plan, e.ravel())) for s, e in zip(planned_s, plan.events, strict=True)]
 
-    def timed(mapping: Mapping) -> tuple[float, float, Mapping]:
+    def timed(mapping: Mapping) -> tuple[float, Mapping]:
         mapping, routes = _placed(job, activity, mapping)
-        timing = time_step(chip, activity, mapping, routes, measured_s)
-        return timing.step_s, timing.core_step_s.max(), mapping
+        return time_step(chip, activity, mapping, routes, measured_s).step_s, mapping
 
-    best_s, _, best = timed(fewest)
-    while budget >= fewest.cores:
-        step_s, core_s, mapping = timed(_balanced(job, costs, fewest, budget))
-        if step_s < best_s:
-            best_s, best = step_s, mapping
-        if core_s > 0.75 * best_s:  # fewer cores would each take longer than the best step so far
+    (best_s, best), cores, misses = timed(fewest), fewest.cores, 0
+    while misses < 2:
+        cores = min(2 * cores, budget)
+        step_s, mapping = timed(_balanced(job, costs, fewest, cores))
+        best_s, best, misses = (step_s, mapping, 0) if step_s < best_s else (best_s, best, misses + 1)
+        if cores == budget:
             break
-        budget = mapping.cores * 2 // 3
     return best
 
 
@@ -85,13 +94,12 @@ def _balanced(
 ) -> Mapping:
     """The partition within the budget whose busiest core has least to do, to within 3%, by bisection."""
     best, whole_s = fewest, sum(update.sum() + send.sum() for update, send in costs)
-    low, high = whole_s / budget, whole_s
+    low, high = whole_s / budget, 2 * whole_s
     while high > 1.03 * low:
-        core_s, trial = np.sqrt(low * high), None
-        with suppress(DoesNotFit):  # a neuron's targets may now be on more cores than it has output axons
-            trial = job.partition(shares=[(update / core_s, send / core_s) for update, send in costs])
-        if trial and trial.cores <= budget:
-            best, high = trial, core_s
-        else:
+        core_s = np.sqrt(low * high)
+        shares = [(update / core_s, send / core_s) for update, send in costs]
+        try:
+            best, high = job.partition(shares=shares, max_cores=budget), core_s
+        except DoesNotFit:
             low = core_s
     return best

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from toolchain.hardware import Chip
-from toolchain.limits import check_limit
+from toolchain.limits import LIMITS
 from toolchain.mapping.assignment import Mapping
-from toolchain.mapping.capacity import capacity, check_fit
+from toolchain.mapping.capacity import DoesNotFit, capacity, check_fit
 from toolchain.mapping.sweep import Sweep, plain_sweep, tiled_sweep
 from toolchain.mapping.synapses import Reach, Synapses
 from toolchain.network import INPUT, Network
@@ -58,11 +58,15 @@ class Spout:
         return self.tried[stop]
 
     def take(self, room: np.ndarray, *, anywhere: bool = False) -> Run | None:
-        """The longest run that fits, ending at one of the sweep's stops or else `anywhere`."""
+        """The longest run that fits. Unless its core is then full, it ends at a stop, or else `anywhere`."""
         bounds = zip(self.used, room[ADDITIVE], strict=True)
-        end = min(int(np.searchsorted(used, used[self.start] + left, "right")) for used, left in bounds)
+        end = min(int(np.searchsorted(used, used[self.start] + left, "right")) for used, left in bounds) - 1
+        if end <= self.start:
+            return None
         first, last = np.searchsorted(self.sweep.stops, [self.start + 1, end])
-        stops = np.arange(self.start + 1, end) if anywhere else self.sweep.stops[first:last]
+        stops = (
+            np.arange(self.start + 1, end + 1) if anywhere else np.append(self.sweep.stops[first:last], end)
+        )
         stop = _last_fit(stops, self.start + self.length, lambda at: (self.run_to(at).needs <= room).all())
         if stop is None:
             return None
@@ -77,7 +81,9 @@ class Partitioner:
     chip: Chip
     synapses: list[list[Synapses]]
 
-    def partition(self, *, plain: bool = False, shares: list[Shares] | None = None) -> Mapping:
+    def partition(
+        self, *, plain: bool = False, shares: list[Shares] | None = None, max_cores: int = LIMITS["cores"]
+    ) -> Mapping:
         """Cores numbered in the layers' order. With `shares`, a core is also full when its time is.
 
         The last layer goes first, because a neuron's output axons depend on where its targets are.
@@ -90,7 +96,7 @@ class Partitioner:
             loops = 0  # the cores of its own layer that a recurrent neuron is taken to send to
             while True:
                 spout = self._spout(index, targets[index] + loops, shares[index] if shares else None, plain)
-                last, reached = self._record(index, self._pour(index, spout, core), cores[index])
+                last, reached = self._record(index, self._pour(index, spout, core, max_cores), cores[index])
                 if index not in reached or reached[index].max() <= loops:
                     break
                 loops = reached[index].max()
@@ -113,10 +119,14 @@ class Partitioner:
         sweep = plain_sweep(layer) if plain else tiled_sweep(layer, synapses, self.chip, per_core)
         return Spout(sweep, synapses, np.pad(additive[:, sweep.order].cumsum(axis=1), ((0, 0), (1, 0))))
 
-    def _pour(self, index: int, spout: Spout, core: OpenCore) -> Iterator[tuple[Run, OpenCore]]:
+    def _pour(
+        self, index: int, spout: Spout, core: OpenCore, max_cores: int
+    ) -> Iterator[tuple[Run, OpenCore]]:
         """Each run, with its core as the run leaves it."""
         empty = self._empty
         while spout.start < len(spout.sweep.order):
+            if core.number >= max_cores:
+                raise DoesNotFit(f"the network needs more than {max_cores:,} cores of {self.chip.name}")
             run = spout.take(core.room)
             if run is None and (core.room == empty).all():
                 check_fit(
@@ -125,7 +135,6 @@ class Partitioner:
                 run = spout.take(empty, anywhere=True)
             if run:
                 yield run, OpenCore(core.number, core.room - run.needs)
-            check_limit("the mapping", core.number + 1, "cores")
             core = OpenCore(core.number + 1, empty)
 
     def _record(

@@ -2,66 +2,79 @@
 
 import numpy as np
 
-from toolchain.hardware import Chip
+from toolchain.hardware import Chip, Mesh
 from toolchain.mapping.wiring import Routes
 
-WINDOW = 256  # neighbouring places that are rearranged together: the work then grows only with the cores
-MOVES = 4000  # tried in all, unless that leaves a core fewer than `LEAST_ROUNDS`
-LEAST_ROUNDS, MOST_ROUNDS = 3, 80
-HOT, COLD = 0.3, 0.01
+WINDOW = 256  # neighbouring places that are rearranged together, so that work grows only with the cores
+STRIP = 8  # rows of tiles that a window spans at most
+MOVES = 8000  # tried in all, within the range of `ROUNDS` for each core
+ROUNDS = 8, 120
+HEAT = 0.4, 0.015  # first and last, in what it costs to take a typical core one hop from all its partners
 
 
 def place(routes: Routes, cores: int, slots: int, chip: Chip) -> np.ndarray:
-    """A place for each core, among the first `slots`, that costs no more hop energy than its own number."""
-    ends = np.concatenate([routes.source, routes.target]), np.concatenate([routes.target, routes.source])
-    apart = ends[0] != ends[1]
-    this, other, traffic = ends[0][apart], ends[1][apart], np.tile(routes.messages, 2)[apart]
-    places, rng = np.arange(cores), np.random.default_rng(0)
-    if cores <= int(chip.mesh.cores_per_tile):
-        return places
-    rounds = int(np.clip(MOVES // cores, LEAST_ROUNDS, MOST_ROUNDS))
+    """A core number below `slots` for each of `cores`, chosen to spend little energy on hops."""
+    spots, rng = _spots(chip.mesh, slots), np.random.default_rng(0)
+    holders, places = np.arange(slots), np.arange(slots)  # inverses; holders from `cores` on are blanks
+    partners, messages = _conversations(routes, slots)
+    rounds = int(np.clip(MOVES // cores, *ROUNDS))
     for first in range(0, min(cores, max(slots - WINDOW // 2, 1)), WINDOW // 2):
         window = np.arange(first, min(first + WINDOW, slots))
-        inside = (places[this] >= first) & (places[this] <= window[-1])
-        pairs = (places[this[inside]] - first) * slots + places[other[inside]]
-        talk = np.bincount(pairs, traffic[inside], len(window) * slots).reshape(len(window), slots)
-        moved = np.arange(slots)
-        moved[window] = first + _anneal(talk, window, chip, rounds, rng)
-        places = moved[places]
-    return places
+        inside = holders[window]
+        heard = places[np.concatenate([partners[holder] for holder in inside])]
+        others = np.concatenate([window, np.setdiff1d(heard, window)])
+        column = np.zeros(slots, int)
+        column[others] = np.arange(len(others))
+        talk = np.zeros((len(window), len(others)))
+        for row, holder in enumerate(inside):
+            np.add.at(talk[row], column[places[partners[holder]]], messages[holder])
+        places[inside] = window[_anneal(talk, spots[others], chip, rounds, rng)]
+        holders[places[inside]] = inside
+    return spots[places[:cores]]
+
+
+def _spots(mesh: Mesh, slots: int) -> np.ndarray:
+    """Core numbers in an order in which any stretch is compact: chip by chip, in strips, to and fro."""
+    numbers = np.arange(slots)
+    column, row = mesh.locate(numbers)
+    strip = row // STRIP
+    return np.lexsort((np.where(strip % 2, -column, column), strip, numbers // mesh.cores))
+
+
+def _conversations(routes: Routes, slots: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """For each core, the other cores that it sends to or hears from, and how many messages."""
+    apart = routes.source != routes.target
+    source, target, messages = routes.source[apart], routes.target[apart], routes.messages[apart]
+    this, other = np.concatenate([source, target]), np.concatenate([target, source])
+    order = np.argsort(this, kind="stable")
+    cuts = np.searchsorted(this[order], np.arange(1, slots))
+    return np.split(other[order], cuts), np.split(np.tile(messages, 2)[order].astype(float), cuts)
 
 
 def _anneal(
-    talk: np.ndarray, window: np.ndarray, chip: Chip, rounds: int, rng: np.random.Generator
+    talk: np.ndarray, spots: np.ndarray, chip: Chip, rounds: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Where in the window the holder of each of its places should go. `talk` is (window, every place)."""
-    mesh, per_tile = chip.mesh, int(chip.mesh.cores_per_tile)
-    tiles, tile = np.unique(window // per_tile, return_inverse=True)
-    here = mesh.locate(tiles[:, None] * per_tile)
-    distance = chip.energy.of_hops(*mesh.hops(here, mesh.locate(np.arange(talk.shape[1]))))
-    cost = distance @ talk.T  # [tile, holder]: what the holder's traffic would cost from that tile
-    talk, distance = talk[:, window], distance[:, tiles * per_tile]
-    holders = np.arange(len(window))
-    at, talkers = holders.copy(), np.flatnonzero(cost.any(axis=0))
-    if not len(talkers):
-        return at
-    best, change, least = at.copy(), 0.0, 0.0
-    hot = (
-        HOT
-        * talk.sum()
-        / len(talkers)
-        * distance[distance > 0].min(initial=distance.max())
-        * rounds
-        / MOST_ROUNDS
+    """Where the holders of the first spots should go among those. `talk` is (these, all of `spots`)."""
+    size, mesh = len(talk), chip.mesh
+    _, corners, tile = np.unique(
+        spots[:size] // int(mesh.cores_per_tile), return_index=True, return_inverse=True
     )
-    for heat in hot * np.geomspace(1, COLD, rounds):
-        for mover, noise in zip(talkers, heat * rng.gumbel(size=(len(talkers), len(window))), strict=True):
+    distance = chip.energy.of_hops(*mesh.hops(mesh.locate(spots[corners, None]), mesh.locate(spots)))
+    cost = distance @ talk.T  # [tile, holder]: what the holder's traffic would cost from that tile
+    holders, talkers = np.arange(size), np.flatnonzero(cost.any(axis=0))
+    at, best, change, least = holders.copy(), holders, 0.0, 0.0
+    if not (len(talkers) and cost[tile, holders].any()):
+        return best
+    # With few rounds there is no time to melt the layers' order and cool it again.
+    typical = talk.sum() / len(talkers) * distance[distance > 0].min() * rounds / ROUNDS[1]
+    talk, distance = talk[:, :size], distance[:, corners]
+    for heat in typical * np.geomspace(*HEAT, rounds):
+        for mover, noise in zip(talkers, heat * rng.gumbel(size=(len(talkers), size)), strict=True):
             home = tile[mover]
             swap = cost[tile, mover] - cost[home, mover] + cost[home] - cost[tile, holders]
             swap += 2 * talk[mover] * distance[home, tile]
             partner = (swap - noise).argmin()
-            away = tile[partner]
-            if away != home:
+            if (away := tile[partner]) != home:
                 cost += np.outer(distance[away] - distance[home], talk[mover] - talk[partner])
                 tile[mover], tile[partner] = away, home
                 at[mover], at[partner] = at[partner], at[mover]

@@ -24,13 +24,20 @@ def even_events(activity: Activity) -> int:
 
 
 def hedged(activity: Activity) -> Activity:
-    """With one more sample, in which all neurons fire alike: a plan from few samples must suit others too."""
-    even = even_events(activity)
+    """With three more samples, so that a plan from few samples suits others too.
+
+    In two, each channel's events are spread evenly over its pixels. In the third, all neurons fire alike.
+    """
+
+    def hedge(events: np.ndarray, even: float) -> np.ndarray:
+        pixels = tuple(range(1, events.ndim))
+        return events + 2 * events.mean(axis=pixels, keepdims=True) / activity.samples + even
+
     return replace(
         activity,
-        samples=activity.samples + 1,
-        input_events=activity.input_events + round(activity.input_events.mean() / activity.samples),
-        events=tuple(events + even for events in activity.events),
+        samples=activity.samples + 3,
+        input_events=hedge(activity.input_events, activity.input_events.mean() / activity.samples),
+        events=tuple(hedge(events, even_events(activity)) for events in activity.events),
     )
 
 
