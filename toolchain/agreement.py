@@ -17,9 +17,9 @@ class LayerAgreement:
     name: str
     outputs: int  # compared: samples x neurons x steps
     events: int  # of those, the ones that are not zero
-    mismatches: int | None  # with a reference that must agree exactly, if there is one
+    mismatches: int  # with the source as the chip holds it, which must agree exactly
     unrounded_events: int  # of the model before it was rounded for the chip
-    unrounded_error: float  # summed absolute difference, over the summed magnitudes of both: 0 to 1
+    unrounded_error: float  # relative, of each neuron's output summed over a sample
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Agreement:
 
     @property
     def mismatches(self) -> int:
-        return sum(layer.mismatches or 0 for layer in self.layers)
+        return sum(layer.mismatches for layer in self.layers)
 
     def check(self) -> None:
         for layer in self.layers:
@@ -45,7 +45,7 @@ class Agreement:
 def compare(
     network: Network,
     traces: Sequence[np.ndarray],
-    exact: Sequence[np.ndarray] | None,
+    exact: Sequence[np.ndarray],
     unrounded: Sequence[np.ndarray],
     notes: Sequence[str] = (),
 ) -> Agreement:
@@ -53,8 +53,9 @@ def compare(
     layers = []
     for index, (name, ours) in enumerate(zip(network.names, traces, strict=True)):
         theirs = unrounded[index].reshape(ours.shape).astype(np.float64)
-        error = float(np.abs(ours - theirs).sum() / (np.abs(ours).sum() + np.abs(theirs).sum() or 1))
-        mismatches = None if exact is None else int((ours != exact[index].reshape(ours.shape)).sum())
+        sums = ours.sum(axis=-1, dtype=np.float64), theirs.sum(axis=-1)
+        error = float(np.abs(sums[0] - sums[1]).sum() / (max(np.abs(each).sum() for each in sums) or 1))
+        mismatches = int((ours != exact[index].reshape(ours.shape)).sum())
         events, their_events = int(np.count_nonzero(ours)), int(np.count_nonzero(theirs))
         layers.append(LayerAgreement(name, ours.size, events, mismatches, their_events, error))
     if silent := [layer.name for layer in layers if not layer.events]:

@@ -9,6 +9,8 @@ unknown neuron type. So a layer that it would run differently has `OWN` after it
 SDNN_X), or a type that is ours altogether (SUBTRACTIVE).
 """
 
+import json
+from dataclasses import asdict
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -67,6 +69,9 @@ Sizes = Annotated[tuple[int, ...], BeforeValidator(_sizes)]
 
 class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True, ser_json_inf_nan="constants")
+
+    def tree(self) -> Tree:
+        return self.model_dump(exclude_none=True, round_trip=True)
 
 
 class CubaRecord(Record):
@@ -168,15 +173,13 @@ class Simulation(Record):
 class Additions(Record):
     version: Integer
     interface: Json[Interface]
+    origin: str | None = None  # in words, what was assumed in making the network
 
 
 class NetFile(Record):
     layer: dict[str, LayerRecord]
     simulation: Simulation | None = None
     toolchain: Additions | None = None
-
-    def tree(self) -> Tree:
-        return self.model_dump(exclude_none=True, round_trip=True)
 
 
 _LAYERS: dict[str, type[LayerRecord]] = {
@@ -201,12 +204,9 @@ R = TypeVar("R", bound=Record)
 
 def parse(tree: Tree) -> NetFile:
     """The file's records. Whatever the schema lacks is refused by name."""
-    additions, layers = tree.get("toolchain"), tree.get("layer")
-    version = additions.get("version") if isinstance(additions, dict) else None
-    if isinstance(version, np.ndarray) and version.dtype.kind in "iuf" and (version > VERSION).any():
-        raise InputError(
-            f"it has format version {version}, and this snn-toolchain reads up to {VERSION}: upgrade"
-        )
+    layers = tree.get("layer")
+    if "toolchain" in tree:  # first, as a newer version may have keys that this one lacks
+        tree = {**tree, "toolchain": parse_additions(tree["toolchain"])}
     if not isinstance(layers, dict) or not layers:
         raise InputError("it holds no layers, so it is not a NetX file")
     check_limit("it", len(layers), "layers")
@@ -214,6 +214,20 @@ def parse(tree: Tree) -> NetFile:
     if strays := sorted(set(layers) - set(names), key=str):
         raise InputError(f"its layers are not numbered 0 to {names[-1]}: one is named {strays[0]!r}")
     return _validated(NetFile, {**tree, "layer": {name: _layer(name, layers[name]) for name in names}})
+
+
+def parse_additions(tree: Any) -> Additions:
+    version = np.asarray(tree.get("version") if isinstance(tree, dict) else None)
+    if version.dtype.kind in "iuf" and (version > VERSION).any():
+        raise InputError(
+            f"it has format version {version}, and this snn-toolchain reads up to {VERSION}: upgrade"
+        )
+    return _validated(Additions, tree, "toolchain/")
+
+
+def additions_for(interface: Interface, origin: str = "") -> Additions:
+    text = json.dumps(asdict(interface), default=np.generic.item)
+    return Additions(version=VERSION, interface=text, origin=origin or None)
 
 
 def _layer(name: str, tree: Any) -> LayerRecord:

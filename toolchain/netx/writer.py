@@ -1,7 +1,5 @@
 """From a Network to a NetX file that stock netx either runs identically or stops at."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,6 @@ from toolchain.network import INPUT, Layer, Network, Projection
 from toolchain.netx import neurons, synapses
 from toolchain.netx.schema import (
     OWN,
-    VERSION,
-    Additions,
     Input,
     LayerRecord,
     NetFile,
@@ -21,12 +17,14 @@ from toolchain.netx.schema import (
     Simulation,
     Synapses,
     Weighted,
+    additions_for,
 )
 from toolchain.netx.stock import findings_in
 
 
-def write(network: Network, path: Path | str) -> None:
-    file = _to_records(network)
+def write(network: Network, path: Path | str, origin: str = "") -> None:
+    """`origin` is kept in the file: what was assumed in making the network."""
+    file = _to_records(network, origin)
     with_neurons = [record.neuron for record in file.layer.values() if not isinstance(record, Reshape)]
     records: list[Any] = [neuron for neuron in with_neurons if neuron]
     for finding in findings_in(network, file):
@@ -42,7 +40,7 @@ def beyond_stock(network: Network) -> list[str]:
     ]
 
 
-def _to_records(network: Network) -> NetFile:
+def _to_records(network: Network, origin: str = "") -> NetFile:
     records: list[LayerRecord] = [_input(network)]
     for index, layer in enumerate(network.layers):
         if layer.projections:
@@ -54,9 +52,7 @@ def _to_records(network: Network) -> NetFile:
     return NetFile(
         layer={str(position): record for position, record in enumerate(records)},
         simulation=Simulation(tSample=interface.steps) if interface.steps else None,
-        toolchain=Additions(
-            version=VERSION, interface=json.dumps(asdict(interface), default=np.generic.item)
-        ),
+        toolchain=additions_for(interface, origin),
     )
 
 

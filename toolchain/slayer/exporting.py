@@ -58,7 +58,7 @@ def export(
     return agreement
 
 
-def _input_shape(model: nn.Module) -> Shape:
+def input_shape_of(model: nn.Module) -> Shape | None:
     """What the model tells of its input: an attribute, an Input block that has run, or dense synapses."""
     block: Any
     for block in model.modules():
@@ -70,4 +70,10 @@ def _input_shape(model: nn.Module) -> Shape:
                 size = tuple(synapse.weight.shape[1:4])
                 return size[:1] if size[1:] == (1, 1) else size
             break
+    return None
+
+
+def _input_shape(model: nn.Module) -> Shape:
+    if shape := input_shape_of(model):
+        return shape
     raise InputError("the model does not tell the shape of its input: give --input-shape C,H,W or --data")

@@ -1,0 +1,84 @@
+"""`bench export`: a SLAYER model or a NIR graph to NetX, or NetX to NIR."""
+
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from toolchain.errors import InputError
+
+if TYPE_CHECKING:
+    from toolchain.agreement import Agreement
+
+Reset = Enum("Reset", {name: name for name in ("zero", "subtract")}, type=str)  # type: ignore[misc]
+
+
+def command(
+    source: Annotated[str, Argument(help="FILE.py:FACTORY for a SLAYER model, a .nir file or a .net file.")],
+    out: Annotated[Path, Option(help="The .net or .nir file to write.")],
+    weights: Annotated[Path | None, Option(help="The SLAYER model's saved state dict.")] = None,
+    input_shape: Annotated[str | None, Option(help="As C,H,W, where the source does not tell it.")] = None,
+    input_scale: Annotated[
+        int | None,
+        Option(min=1, help="For inputs other than spikes: the integer sent for 1.0, a power of two."),
+    ] = None,
+    data: Annotated[Path | None, Option(help="Samples to check on. Default: random ones.")] = None,
+    steps: Annotated[int | None, Option(min=1, help="Steps per sample, recorded in the file.")] = None,
+    dt: Annotated[float | None, Option(help="NIR's time step in seconds.")] = None,
+    reset: Annotated[Reset | None, Option(help="How the NIR graph's neurons reset.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the agreement as JSON, and nothing else.")] = False,
+) -> None:
+    """Export a SLAYER model or a NIR graph to NetX, or NetX to NIR, and check it layer by layer."""
+    import sys
+    from contextlib import redirect_stdout
+
+    from toolchain.exporting import export
+
+    with redirect_stdout(sys.stderr):  # a user's model file may print
+        agreement = export(
+            source,
+            out,
+            weights=weights,
+            input_shape=_shape(input_shape),
+            input_scale=input_scale,
+            data=data,
+            steps=steps,
+            dt=dt,
+            reset=reset and reset.value,
+        )
+    _print(agreement, out, as_json)
+
+
+def _shape(text: str | None) -> tuple[int, ...] | None:
+    try:
+        return tuple(map(int, text.lower().replace("x", ",").split(","))) if text else None
+    except ValueError:
+        raise InputError(f"--input-shape {text} is not of the form 3,32,32") from None
+
+
+def _print(agreement: "Agreement", out: Path, as_json: bool) -> None:
+    from dataclasses import asdict
+
+    from bench.terminal import console, print_json, table
+    from toolchain import netx
+
+    beyond = netx.beyond_stock(agreement.network)
+    if as_json:
+        layers = [asdict(layer) for layer in agreement.layers]
+        print_json({"out": str(out), "layers": layers, "notes": agreement.notes, "beyond_stock": beyond})
+        return
+    rows = table(
+        "layer", "outputs compared", "events", "mismatches", "events before rounding", "rounding error"
+    )
+    for layer in agreement.layers:
+        counts = layer.outputs, layer.events, layer.mismatches, layer.unrounded_events
+        rows.add_row(layer.name, *(f"{count:,}" for count in counts), f"{layer.unrounded_error:.2%}")
+    console.print(rows, *agreement.notes, sep="\n")
+    if out.suffix.lower() == ".net":
+        console.print(
+            "Stock netx stops at this file:" if beyond else "Stock netx can run this file.",
+            *beyond,
+            sep="\n  ",
+        )
+    console.print(f"Wrote {out}")

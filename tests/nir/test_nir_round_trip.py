@@ -1,0 +1,35 @@
+import nir as nir_package
+import numpy as np
+import pytest
+from random_networks import FEATURES, random_inputs, random_network
+
+from toolchain import engine, nir
+from toolchain.errors import InputError
+from toolchain.network import Layer, Network, SigmaDelta
+
+
+def expressible(seed):
+    network = random_network(seed, ("cuba", "subtractive")[seed % 2], FEATURES - {"graded", "norm"})
+    for layer in network.layers:
+        if hasattr(layer.neuron, "signed"):
+            object.__setattr__(layer.neuron, "signed", False)
+    return network
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_round_trip_keeps_every_event(seed, tmp_path):
+    network = expressible(seed)
+    nir.write(network, tmp_path / "a.nir", dt=(None, 0.003)[seed % 3 == 0])
+    again, inputs = nir.read(tmp_path / "a.nir"), random_inputs(seed, network)
+    for ours, theirs in zip(engine.trace(network, inputs), engine.trace(again, inputs), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert again.interface == network.interface
+    # The nir package takes every kernel for a square when it checks shapes.
+    kernels = [p.weight.shape[2:] for layer in network.layers for p in layer.projections]
+    graph = nir_package.read(tmp_path / "a.nir", type_check=all(len(set(taps)) < 2 for taps in kernels))
+    assert nir.read(graph).weights == again.weights
+
+
+def test_what_nir_lacks_is_refused_by_name(tmp_path):
+    with pytest.raises(InputError, match=r"input0 .* no sigma-delta neuron"):
+        nir.write(Network((2,), (Layer((2,), SigmaDelta(role="input")),)), tmp_path / "a.nir")

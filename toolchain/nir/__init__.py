@@ -1,0 +1,6 @@
+"""NIR graphs in and out. docs/nir.md says how their continuous equations become steps."""
+
+from toolchain.nir.reader import Imported, load, read
+from toolchain.nir.writer import write
+
+__all__ = ["Imported", "load", "read", "write"]

@@ -1,0 +1,161 @@
+"""A NIR graph as one flat set of nodes, and the routes by which signals reach its neurons."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.hdf5 import Tree
+from toolchain.limits import check_limit
+
+SPIKING = "IF", "LIF", "CubaLIF"
+NEURONS = *SPIKING, "I", "LI", "CubaLI"
+POOLS = "SumPool2d", "AvgPool2d"
+SLIDING = "Conv1d", "Conv2d", *POOLS
+DENSE = "Linear", "Affine"
+_KNOWN = "Input", "Output", *DENSE, *SLIDING, "Scale", "Flatten", "Delay", *NEURONS
+_MOST_ROUTES = _MOST_STOPS = 100
+
+
+class NodeError(InputError):
+    """A refusal that already names its node."""
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    type: str
+    keys: Tree
+    sources: list["Node"] = field(default_factory=list)
+
+    def array(self, key: str, default: Any = None, finite: bool = True) -> np.ndarray:
+        values = np.asarray(self.keys.get(key, default))
+        if values.dtype.kind not in "biuf" or values.size == 0:
+            raise InputError(f"its {key} is missing, or holds no numbers")
+        if np.isnan(values).any() or (finite and np.isinf(values).any()):
+            raise InputError(f"its {key} holds NaN or infinity")
+        return values.astype(np.float64, copy=False)
+
+    @property
+    def metadata(self) -> Tree:
+        metadata = self.keys.get("metadata")
+        return metadata if isinstance(metadata, dict) else {}
+
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        try:
+            yield
+        except NodeError:
+            raise
+        except InputError as error:
+            raise self.refusal(str(error)) from None
+
+    def refusal(self, reason: str) -> NodeError:
+        return NodeError(f"node {self.name!r} ({self.type}): {reason}")
+
+
+@dataclass(frozen=True)
+class Route:
+    """From the input or a group of neurons, through nodes without neurons."""
+
+    source: Node
+    through: tuple[Node, ...]
+
+
+class Graph:
+    def __init__(self, tree: Any) -> None:
+        if not isinstance(tree, dict) or str(tree.get("type")) != "NIRGraph":
+            raise InputError("it holds no NIR graph")
+        self.root = Node("", "NIRGraph", tree)
+        self.nodes: list[Node] = []
+        self.input, self.output = self._add(tree, "")
+        self.routes = {node: self._routes_into(node) for node in self.nodes if node.type in NEURONS}
+        check_limit("the graph", len(self.routes), "layers")
+        self.routes[self.output] = self._routes_into(self.output)
+        used = {node for routes in self.routes.values() for r in routes for node in (r.source, *r.through)}
+        for node in self.nodes:
+            if node not in used and node is not self.output:
+                raise node.refusal("no edge leads from it to the output")
+        self.order = self._ordered()
+
+    def has(self, *types: str) -> bool:
+        return any(node.type in types for node in self.nodes)
+
+    def _add(self, tree: Tree, prefix: str) -> tuple[Node, Node]:
+        """Add a graph's nodes, those of nested graphs included. Returns its input and its output."""
+        where = f"graph {prefix[:-1]!r}" if prefix else "the graph"
+        members, ends = tree.get("nodes"), {}
+        if not isinstance(members, dict) or not members:
+            raise InputError(f"{where} has no nodes")
+        for name, keys in members.items():
+            node = Node(
+                f"{prefix}{name}", str(keys.get("type")) if isinstance(keys, dict) else "no type", keys
+            )
+            if node.type == "NIRGraph":
+                ends[name] = self._add(keys, f"{node.name}.")
+            elif node.type in _KNOWN:
+                ends[name] = node, node
+                self.nodes.append(node)
+            else:
+                raise node.refusal(f"this type is not supported; these are: {', '.join(_KNOWN)}")
+        edges = np.asarray(tree.get("edges", ()), dtype=object)
+        if edges.ndim != 2 or edges.shape[1] != 2 or not len(edges):
+            raise InputError(
+                f"{where} has no edges, so nothing joins its nodes {', '.join(map(repr, members))}"
+            )
+        for start, end in edges.tolist():
+            if missing := [name for name in (start, end) if name not in ends]:
+                raise InputError(f"an edge of {where} names node {missing[0]!r}, which it does not have")
+            if ends[start][1] in ends[end][0].sources:
+                raise ends[end][0].refusal(f"the edge from {start!r} is there twice")
+            ends[end][0].sources.append(ends[start][1])
+        own = [first for first, last in ends.values() if first is last]
+        return _the_one(own, "Input", where), _the_one(own, "Output", where)
+
+    def _routes_into(self, target: Node) -> list[Route]:
+        routes, open_ends = [], [(target, ())]
+        through: tuple[Node, ...]
+        while open_ends:
+            node, through = open_ends.pop(0)
+            if not node.sources:
+                raise node.refusal("no edge leads into it")
+            for source in node.sources:
+                if source.type in NEURONS or source is self.input:
+                    routes.append(Route(source, through))
+                elif source in through:
+                    raise source.refusal("it is on a loop without neurons")
+                else:
+                    open_ends.append((source, (source, *through)))
+            if len(routes) + len(open_ends) > _MOST_ROUTES or len(through) > _MOST_STOPS:
+                raise target.refusal(f"more than {_MOST_ROUTES} routes, or nodes in a row, lead into it")
+        return routes
+
+    def _ordered(self) -> list[Node]:
+        """The neurons and then the output, each after all that it reads."""
+        if self.input.sources:
+            raise self.input.refusal("an edge leads into it")
+        reads = {
+            node: [r.source for r in routes if r.source is not node] for node, routes in self.routes.items()
+        }
+        try:
+            order = [node for node in TopologicalSorter(reads).static_order() if node is not self.input]
+        except CycleError as error:
+            raise error.args[1][0].refusal(
+                "a loop through several groups of neurons is not supported"
+            ) from None
+        for node in order:
+            if not reads[node]:
+                raise node.refusal("nothing but itself feeds it")
+        return order
+
+
+def _the_one(nodes: list[Node], kind: str, where: str) -> Node:
+    found = [node for node in nodes if node.type == kind]
+    if len(found) != 1:
+        names = ", ".join(repr(node.name) for node in found) or "none"
+        raise InputError(f"{where} needs one {kind} node, and has {names}")
+    return found[0]

@@ -1,0 +1,76 @@
+"""Floating-point neurons and weights as the chip's integers."""
+
+from typing import Any
+
+import numpy as np
+
+from toolchain.network import FULL_DECAY, Cuba, Neuron, Subtractive
+from toolchain.nir.dynamics import Dynamics
+
+# Eight bits with a sign count in twos. The most negative weight, -256, is left out: stock netx may clip it.
+_MOST_WEIGHT = 254
+_MOST_BIAS = 2**12 - 1
+_MOST_THRESHOLD = 2**14  # an eighth of what a voltage holds
+_CANDIDATES = 32
+_MOST_TRIED = 2**20  # weights per layer that judge a candidate
+
+
+def rounded_weights(scaled: np.ndarray) -> np.ndarray:
+    return np.clip(2 * np.rint(scaled / 2), -_MOST_WEIGHT, _MOST_WEIGHT)
+
+
+def best_scales(weights: list[np.ndarray], bias: np.ndarray, threshold: np.ndarray | None) -> np.ndarray:
+    """For each channel, the integer that stands for 1.0. A readout has one scale for all its channels.
+
+    A spike is a spike at any scale, so each channel fills its own eight bits. Of the largest scales that fit
+    and make the threshold whole, it takes the one with the least squared error.
+    """
+    rows = np.hstack([weight.reshape(len(weight), -1) for weight in weights])
+    bias = bias.reshape(len(rows), -1)
+    theta = np.zeros(len(rows)) if threshold is None else threshold.reshape(len(rows), -1).max(axis=1)
+    need = np.max(
+        [
+            np.abs(rows).max(axis=1) / _MOST_WEIGHT,
+            np.abs(bias).max(axis=1) / _MOST_BIAS,
+            theta / _MOST_THRESHOLD,
+        ],
+        axis=0,
+    )
+    if threshold is None:
+        return np.full(len(rows), 1 / (need.max() or 1))
+    largest, unit = 1 / np.where(need > 0, need, 1), np.where(theta > 0, theta, 1)
+    candidates = largest * np.linspace(1, 0.75, _CANDIDATES)[:, None]
+    candidates = np.where(theta > 0, np.maximum(np.floor(candidates * unit + 1e-6), 1) / unit, candidates)
+    tried = rows[:, :: -(-rows.size // _MOST_TRIED)]
+
+    def error(scales: np.ndarray) -> np.ndarray:
+        weights, biases = tried * scales[:, None], bias * scales[:, None]
+        squares = np.square(rounded_weights(weights) - weights).sum(axis=1) + np.square(
+            np.rint(biases) - biases
+        ).mean(axis=1)
+        return squares / scales**2
+
+    return candidates[np.argmin([error(scales) for scales in candidates], axis=0), np.arange(len(rows))]
+
+
+def neuron_of(dynamics: Dynamics, bias: np.ndarray, scales: np.ndarray, variant: dict[str, Any]) -> Neuron:
+    """`variant` holds the fields of a `Subtractive` that NIR has no word for."""
+    scales = scales.reshape(-1, *(1,) * (bias.ndim - 1))
+    decays = [
+        compact(np.rint(decay * FULL_DECAY)) for decay in (dynamics.current_decay, dynamics.voltage_decay)
+    ]
+    mantissa = compact(np.rint(bias * scales))
+    if dynamics.threshold is None:
+        return Cuba(0, decays[0], decays[1], mantissa, "voltage")
+    threshold = compact(np.rint(dynamics.threshold * scales))
+    if dynamics.subtracts:
+        return Subtractive(threshold, decays[0], decays[1], mantissa, **variant)
+    return Cuba(threshold, decays[0], decays[1], mantissa)
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """One number, or one per channel, where that says it all."""
+    rows = values.reshape(len(values), -1)
+    if (rows != rows[:, :1]).any():
+        return values
+    return rows[:, 0] if np.ptp(rows[:, 0]) else rows[0, 0]

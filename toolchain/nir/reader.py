@@ -1,0 +1,201 @@
+"""From a NIR graph to a Network."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain import hdf5
+from toolchain.errors import InputError
+from toolchain.limits import check_limit
+from toolchain.network import (
+    INPUT,
+    STATE_SHIFT,
+    Encoding,
+    Interface,
+    Layer,
+    Network,
+    Projection,
+    Readout,
+    Shape,
+)
+from toolchain.network.shapes import checked_shape, integers, shape_text
+from toolchain.netx.schema import parse_additions
+from toolchain.nir import floating, quantise
+from toolchain.nir.delays import place_delays
+from toolchain.nir.dynamics import FLOAT32_SLACK, Clock, Dynamics
+from toolchain.nir.folding import fold
+from toolchain.nir.graph import NEURONS, SLIDING, SPIKING, Graph, Node, Route
+from toolchain.nir.operators import Weights, agree, sizes
+
+OWN_SCALE = 64  # in a graph that we wrote, a weight or threshold of 1.0 is this integer
+VARIANT_FLAGS = "inclusive", "floor"
+
+
+def read(source: Any, dt: float | None = None, reset: str | None = None, *, input_scale: int = 1) -> Network:
+    """The network of a .nir file or a `nir.NIRGraph`, rounded for the chip.
+
+    `dt` is the time step in seconds, and `reset` is "zero" or "subtract". For inputs other than spikes,
+    `input_scale` is the integer that the host sends for 1.0, a power of two.
+    """
+    return load(source, dt, reset, input_scale=input_scale).network
+
+
+def load(
+    source: Any, dt: float | None = None, reset: str | None = None, *, input_scale: int = 1
+) -> "Imported":
+    """As `read`, with what was assumed and the floating-point graph beside the network."""
+    is_file = isinstance(source, Path | str)
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused as it is rounded
+            graph = Graph(hdf5.load(source).get("node") if is_file else source.to_dict())
+            return Imported(graph, Clock.of(graph, dt, reset), input_scale)
+    except InputError as error:
+        raise InputError(f"{source}: {error}" if is_file else str(error)) from None
+
+
+class Imported:
+    """A graph's `network`, and `notes` on what was assumed and lost on the way."""
+
+    def __init__(self, graph: Graph, clock: Clock, input_scale: int) -> None:
+        if input_scale < 1 or input_scale.bit_count() != 1:
+            raise InputError(f"the input scale must be a power of two, not {input_scale}")
+        own = graph.root.metadata.get("toolchain")
+        self._own = None if own is None else parse_additions(own)
+        self._graph, self._clock, self._input_scale = graph, clock, 1 if self._own else input_scale
+        self._shapes = {graph.input: _input_shape(graph)}
+        self._groups: dict[Node, Dynamics] = {}
+        self._units: list[float] = []  # the integer that stands for each layer's output of 1.0
+        self._squares = np.zeros(2)  # of the weights' rounding errors, and of the weights
+        self._settled: list[str] = []  # the nodes with a bias on a lasting current
+        biases = {}
+        for node in graph.order:
+            with node.named():
+                biases[node] = self._add_group(node)
+        self._held_back, waits = place_delays(graph, clock, self._groups, self._shapes)
+        layers = []
+        for node in self._groups:
+            with node.named():
+                delay = np.broadcast_to(self._held_back.get(node, 0) + waits[node], self._shapes[node])
+                layers.append(self._layer(node, biases[node], quantise.compact(delay)))
+        self.network = Network(self._shapes[graph.input], tuple(layers), self._interface())
+
+    def _add_group(self, node: Node) -> np.ndarray:
+        """Find the node's shape and dynamics. Returns its input when all is silent."""
+        routes = self._graph.routes[node]
+        feeding = next(route for route in routes if route.source is not node)
+        shape = self._shapes[node] = floating.shape_after(feeding.through, self._shapes[feeding.source])
+        check_limit("the graph", sum(map(math.prod, self._shapes.values())), "neurons")
+        silence = {route.source: np.zeros((1, *self._shapes[route.source])) for route in routes}
+        bias = floating.Signals().into(node, silence).reshape(shape)
+        if node is self._graph.output:
+            if not agree(declared := sizes(node, "shape"), shape):
+                raise InputError(f"its shape is {shape_text(declared)}, and its input {shape_text(shape)}")
+            passes = all(stop.type in ("Input", "Output", "Flatten", "Delay") for stop in feeding.through)
+            if passes and len(routes) == 1 and feeding.source.type in NEURONS:
+                return bias
+        for route in routes:
+            if route.source.type in NEURONS and route.source.type not in SPIKING:
+                raise route.source.refusal("it sends no spikes, so only the output can read it")
+        self._groups[node] = self._clock.dynamics(node, shape)
+        return bias
+
+    def _layer(self, node: Node, silent_input: np.ndarray, delay: np.ndarray) -> Layer:
+        dynamics, routes = self._groups[node], self._graph.routes[node]
+        # The chip's bias acts on the voltage, so a bias on a decaying current counts at its settled value.
+        if (silent_input[dynamics.current_decay == 0]).any():
+            raise InputError("a bias on a current that never decays is not supported")
+        settled = np.divide(
+            dynamics.gain, dynamics.current_decay, out=np.zeros_like(silent_input), where=silent_input != 0
+        )
+        self._settled += [node.name] * bool(silent_input[dynamics.current_decay < 1].any())
+        bias = silent_input * settled + dynamics.drift
+        weights = [self._weights(route, dynamics.gain) for route in routes]
+        if self._own:
+            scales = np.full(len(bias), float(OWN_SCALE))
+        else:
+            scales = quantise.best_scales([each.weight for each in weights], bias, dynamics.threshold)
+        self._units.append(1.0 if node.type in SPIKING else scales[0] * 2**STATE_SHIFT)
+        stored = Node(node.name, node.type, node.metadata if self._own else {})
+        variant: dict[str, Any] = {flag: bool(stored.array(flag, False).all()) for flag in VARIANT_FLAGS}
+        neuron = quantise.neuron_of(dynamics, bias, scales, variant | {"initial": stored.array("initial", 0)})
+        if "driven_by_host" in stored.keys:
+            return Layer(bias.shape, neuron, delay=delay)
+        projections = (self._projection(*pair, scales) for pair in zip(routes, weights, strict=True))
+        return Layer(bias.shape, neuron, tuple(projections), delay)
+
+    def _weights(self, route: Route, gain: np.ndarray) -> Weights:
+        """With the neurons' gain folded in."""
+        weights, gain = fold(route.through, self._shapes[route.source]), gain.reshape(len(gain), -1)
+        if not np.allclose(gain, gain[:, :1], rtol=FLOAT32_SLACK, atol=0):
+            raise InputError("its neurons weigh their input differently within a channel")
+        return replace(weights, weight=(weights.weight.T * gain[:, 0]).T)
+
+    def _projection(self, route: Route, weights: Weights, scales: np.ndarray) -> Projection:
+        source = INPUT if route.source is self._graph.input else list(self._groups).index(route.source)
+        exponent = -(self._input_scale.bit_length() - 1) * (source == INPUT)
+        scales = scales.reshape(-1, *(1,) * (weights.weight.ndim - 1))
+        if self._own:
+            stored = [stop.metadata["exponent"] for stop in route.through if "exponent" in stop.metadata]
+            exponent = int(integers("exponent", stored or 0, -16, 16).flat[0])
+            whole = np.rint(weights.weight * (scales := scales / 2.0**exponent))
+        else:
+            whole = quantise.rounded_weights(weights.weight * scales)
+        self._squares += np.square(whole / scales - weights.weight).sum(), np.square(weights.weight).sum()
+        fields: Any = vars(replace(weights, weight=whole))
+        return Projection(source, self._shapes[route.source], exponent=exponent, **fields)
+
+    def _interface(self) -> Interface:
+        if self._own:
+            return self._own.interface
+        # Without neurons of its own, the output is each step's weighted spikes, which add up.
+        readout = Readout(
+            "sum" if self._graph.output in self._groups else None, scale=(float(1 / self._units[-1]),)
+        )
+        return Interface(
+            None, Encoding("raw" if self._input_scale == 1 else "direct", self._input_scale), readout
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        dt, spiking = self._clock.dt, [node for node in self._groups if node.type in SPIKING]
+        resets = " and ".join(sorted({str(self._clock.reset_of(node)) for node in spiking})) or "none"
+        error = math.sqrt(self._squares[0] / (self._squares[1] or 1))
+        step = "one step per input step" if dt is None else f"time step {dt:g} s"
+        notes = (
+            f"Read from NIR with {step} and reset {resets}; rounding moves its weights by {error:.2%} (RMS).",
+        )
+        if self._settled:
+            names = ", ".join(self._settled)
+            return (
+                *notes,
+                f"The bias of {names} acts in full at once, where the graph's synapse lets it rise.",
+            )
+        return notes
+
+    def unrounded(self, inputs: np.ndarray) -> list[np.ndarray]:
+        """Each layer's output in the floating-point graph, in the network's units, for the host's input."""
+        traces = floating.simulate(self._graph, self._clock, self._groups, inputs / self._input_scale)
+        delays = (self._held_back.get(node, np.zeros(())) for node in self._groups)
+        return [
+            unit * floating.held_back(*pair) for unit, *pair in zip(self._units, traces, delays, strict=True)
+        ]
+
+
+def _input_shape(graph: Graph) -> Shape:
+    with graph.input.named():
+        shape = sizes(graph.input, "shape")
+        check_limit("it", math.prod(shape), "neurons")
+        if (
+            not graph.has(*SLIDING)
+            and max(shape) == math.prod(shape)
+            and "toolchain" not in graph.root.metadata
+        ):
+            return (max(shape),)
+        while shape[0] == 1 and len(shape) > 3:  # an axis of samples
+            shape = shape[1:]
+        if len(shape) == 2:
+            return (shape[0], 1, shape[1]) if graph.has("Conv1d") else (1, *shape)
+        return checked_shape(shape)

@@ -1,0 +1,138 @@
+"""From a Network to a NIR graph, whose metadata lets our reader restore every integer."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain.errors import InputError
+from toolchain.files import atomic
+from toolchain.network import FULL_DECAY, INPUT, Cuba, Layer, Network, Projection, SigmaDelta, Subtractive
+from toolchain.netx.schema import additions_for
+from toolchain.nir.folding import ungrouped
+from toolchain.nir.reader import OWN_SCALE, VARIANT_FLAGS
+
+DEFAULT_DT = 1e-4  # what snnTorch's importer assumes
+_NO_DECAY = 1e-6  # stands for a decay of 0, as a time constant must be finite
+
+
+def write(network: Network, path: Path | str, dt: float | None = None) -> None:
+    """Write a .nir file whose time constants are for steps of `dt` seconds."""
+    import nir
+
+    dt = DEFAULT_DT if dt is None else dt
+    if not 0 < dt < np.inf:
+        raise InputError(f"the time step must be a positive number of seconds, not {dt}")
+    for name, layer in zip(network.names, network.layers, strict=True):
+        if lacking := _lacking(layer):
+            raise InputError(f"layer {name} cannot be written as NIR, which has no {lacking}")
+    builder, image = _Builder(nir, network, dt), io.BytesIO()
+    metadata = {"dt": dt, "toolchain": additions_for(network.interface).tree()}
+    nir.write(image, nir.NIRGraph(builder.nodes, builder.edges, metadata=metadata, type_check=False))
+    with atomic(path) as scratch:
+        scratch.write_bytes(image.getbuffer())
+
+
+def _lacking(layer: Layer) -> str | None:
+    neuron = layer.neuron
+    if isinstance(neuron, SigmaDelta):
+        return "sigma-delta neuron"
+    if neuron.is_graded or (isinstance(neuron, Subtractive) and neuron.signed):
+        return "graded or signed spikes"
+    return "rounding of a normalised current" if isinstance(neuron, Cuba) and neuron.norm_exp else None
+
+
+def _has_plain_bias(layer: Layer) -> bool:
+    """Whether the bias can join the weights, where more tools read it than as a resting voltage."""
+    neuron: Any = layer.neuron
+    fits = bool(layer.projections) and neuron.bias.ndim < 2 and (neuron.current_decay == FULL_DECAY).all()
+    return fits or not neuron.bias.any()
+
+
+def _is_leaky(layer: Layer) -> bool:
+    neuron: Any = layer.neuron
+    return bool(
+        neuron.voltage_decay.any() or (neuron.current_decay < FULL_DECAY).any() or not _has_plain_bias(layer)
+    )
+
+
+class _Builder:
+    def __init__(self, nir: Any, network: Network, dt: float) -> None:
+        self.nir, self.network, self.dt = nir, network, dt
+        self.nodes: dict[str, Any] = {"input": nir.Input(np.array(network.input_shape))}
+        self.edges: list[tuple[str, str]] = []
+        outputs = {INPUT: "input"}
+        for index, (name, layer) in enumerate(zip(network.names, network.layers, strict=True)):
+            self.nodes[name] = self.neurons(layer)
+            if not layer.projections:
+                scale = nir.Scale(np.full(layer.shape, 1 / OWN_SCALE))
+                self.edges.append((self.after("input", f"{name}_scale", scale), name))
+            for number, projection in enumerate(layer.projections):
+                source = name if projection.source == index else outputs[projection.source]
+                bias = (
+                    layer.neuron.bias * (number == 0)
+                    if _has_plain_bias(layer) and layer.neuron.bias.any()
+                    else 0
+                )
+                self.edges.append((self.synapses(source, f"{name}_{number}", projection, bias), name))
+            delay = nir.Delay(layer.spread(layer.delay) * dt)
+            outputs[index] = self.after(name, f"{name}_delay", delay) if layer.delay.any() else name
+        self.after(outputs[index], "output", nir.Output(np.array(layer.shape)))
+
+    def after(self, source: str, name: str, node: Any) -> str:
+        self.nodes[name] = node
+        self.edges.append((source, name))
+        return name
+
+    def synapses(self, last: str, name: str, projection: Projection, bias: Any) -> str:
+        nir, grid = self.nir, projection.pooled_grid
+        weight = projection.weight * 2.0**projection.exponent / OWN_SCALE
+        bias = np.broadcast_to(bias, len(weight)) / OWN_SCALE
+        metadata = {"exponent": projection.exponent} if projection.exponent else {}
+        if projection.pool != (1, 1):
+            pool = np.array(projection.pool)
+            last = self.after(last, f"{name}_pool", nir.SumPool2d(pool, pool, np.zeros(2, int)))
+        if not projection.is_dense:
+            # The nir package's check of shapes knows no groups.
+            geometry = projection.stride, projection.padding, projection.dilation
+            node = nir.Conv2d(
+                grid[1:], ungrouped(weight, projection.groups), *geometry, 1, bias, metadata=metadata
+            )
+            return self.after(last, f"{name}_weights", node)
+        if len(projection.source_shape) > 1:
+            last = self.after(last, f"{name}_flatten", nir.Flatten({"input": np.array(grid)}, 0, -1))
+        node = (
+            nir.Affine(weight, bias, metadata=metadata)
+            if bias.any()
+            else nir.Linear(weight, metadata=metadata)
+        )
+        return self.after(last, f"{name}_weights", node)
+
+    def neurons(self, layer: Layer) -> Any:
+        neuron: Any = layer.neuron
+        current, voltage = (
+            np.maximum(layer.spread(decay), _NO_DECAY) / FULL_DECAY
+            for decay in (neuron.current_decay, neuron.voltage_decay)
+        )
+        keys: dict[str, Any] = {"metadata": _metadata(layer)}
+        if not neuron.is_readout:
+            keys["v_threshold"] = layer.spread(neuron.threshold) / OWN_SCALE
+        if not _is_leaky(layer):
+            r = np.full(layer.shape, 1 / self.dt if any(map(_is_leaky, self.network.layers)) else 1.0)
+            return (self.nir.I if neuron.is_readout else self.nir.IF)(r=r, **keys)
+        drift = layer.spread(neuron.bias) / OWN_SCALE * (not _has_plain_bias(layer))
+        keys |= {"r": 1 / voltage, "v_leak": drift / voltage}
+        if (current == 1).all():
+            return (self.nir.LI if neuron.is_readout else self.nir.LIF)(tau=self.dt / voltage, **keys)
+        keys |= {"tau_mem": self.dt / voltage, "tau_syn": self.dt / current, "w_in": 1 / current}
+        return (self.nir.CubaLI if neuron.is_readout else self.nir.CubaLIF)(**keys)
+
+
+def _metadata(layer: Layer) -> dict[str, Any]:
+    neuron = layer.neuron
+    metadata: dict[str, Any] = {} if layer.projections else {"driven_by_host": True}
+    if not isinstance(neuron, Subtractive):
+        return metadata if neuron.is_readout else metadata | {"reset": "zero"}
+    flags = {flag: getattr(neuron, flag) for flag in VARIANT_FLAGS}
+    return metadata | flags | {"reset": "subtract", "initial": neuron.initial.tolist()}
