@@ -31,6 +31,7 @@ Data = Annotated[
     ),
 ]
 Split = Annotated[str | None, _option("Use only this part of the data.", "train|validation|test")]
+StepMs = Annotated[float, _option("The length of a step, for event recordings. [default: 1]", "MS")]
 Encode = Annotated[
     str | None, _option("How samples become events. [default: the model's]", "raw|direct|rate|delta")
 ]

@@ -1,5 +1,6 @@
 """`bench sweep`: a grid of models and settings."""
 
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -27,6 +28,7 @@ def command(
     mers: Annotated[Axis, Option("--mer", metavar="RATIO,...", help="Memory external ratios.")] = None,
     data: options.Data = None,
     split: options.Split = None,
+    step_ms: options.StepMs = 1.0,
     encode: options.Encode = None,
     stream: options.Stream = False,
     samples: options.Samples = None,
@@ -44,9 +46,10 @@ def command(
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
     shard: options.Shard = None,
-    out: Annotated[Path, Option(metavar="DIR", help="Use the same folder again to resume.")] = Path(
-        "runs/sweep"
-    ),
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Use it again to resume. [default: one in runs/ for this grid]"),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Price every combination of models, T, profiles, mappings and MER: one CSV, and a plot of the front."""
@@ -60,11 +63,20 @@ def command(
         "mappings": _values("--mapping", mappings, str),
         "mers": _values("--mer", mers, float),
     }
+    folder = arguments["out"] = out or _default_folder(arguments)
     rows = toolchain.sweep(**arguments, progress_bar=terminal.progress_bar)
     if json:
         terminal.print_json(rows)
     else:
-        _print(rows, out)
+        _print(rows, folder)
+
+
+def _default_folder(arguments: dict[str, Any]) -> Path:
+    """The same command resumes, wherever it simulates, and another never replaces its table."""
+    grid = [
+        value for name, value in sorted(arguments.items()) if name not in ("threads", "scheduler", "shard")
+    ]
+    return Path("runs", f"sweep-{zlib.crc32(ascii(grid).encode()):08x}")
 
 
 def _values(option: str, given: Axis, kind: Callable[[str], Any]) -> list[Any]:
@@ -78,31 +90,29 @@ def _values(option: str, given: Axis, kind: Callable[[str], Any]) -> list[Any]:
 
 def _print(rows: list[dict[str, Any]], folder: Path) -> None:
     from bench.summary import metric_text
-    from bench.terminal import console, facts, table
-    from toolchain.sweeps.front import score_of
+    from bench.terminal import console, table
+    from toolchain.sweeps.front import by_data, score_of
     from toolchain.sweeps.grid import PLOT, TABLE
     from toolchain.units import si
 
-    score = score_of(rows)
-    grid = table(
-        "model", "profile", "mapping", "T", "MER", score or "", "SNN", "CNN", "chip", "cores", "", left=3
+    for data, alike in by_data(rows).items():
+        score = score_of(alike)
+        headings = "model", "profile", "mapping", "T", "MER", score or "", "SNN", "CNN", "chip", "cores", ""
+        grid = table(*headings, left=3)
+        for row in alike:
+            grid.add_row(
+                *(row[key] for key in ("model", "profile", "mapping")),
+                f"{row['steps']:,}",
+                f"{row['mer']:g}",
+                metric_text(score, row[score]) if score else "",
+                *(si(row[key], "J") for key in ("profiled_j", "cnn_ca_j", "chip_j")),
+                f"{row['cores']:,}",
+                "OVERFLOW" if row["overflows"] else "front" if row["on_front"] else "",
+            )
+        console.print(f"On {data}", style="bold")
+        console.print(grid, "")
+    console.print(
+        "Energies are per sample. SNN is profiled on a neuromorphic architecture, and CNN is on a classical "
+        "one at the same elementary costs. Chip is the profile's dynamic estimate.\n"
     )
-    for row in rows:
-        grid.add_row(
-            *(row[key] for key in ("model", "profile", "mapping")),
-            f"{row['steps']:,}",
-            f"{row['mer']:g}",
-            metric_text(score, row[score]) if score else "",
-            *(si(row[key], "J") for key in ("profiled_j", "cnn_ca_j", "chip_j")),
-            f"{row['cores']:,}",
-            "OVERFLOW" if row["overflows"] else "front" if row["on_front"] else "",
-        )
-    console.print(grid, "")
-    facts(
-        (
-            "Energy",
-            "per sample: the profiled SNN on a neuromorphic architecture and its CNN on a classical one, "
-            "at the same elementary costs; and the chip's dynamic estimate. bench run lists every assumption.",
-        ),
-        ("Saved", f"{folder / TABLE}\n{folder / PLOT}"),
-    )
+    console.print(f"Table: {folder / TABLE}\nPlot: {folder / PLOT}", soft_wrap=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from toolchain import lava_bridge
 from toolchain.activity import Progress, TraceSink
-from toolchain.errors import InputError
+from toolchain.errors import CheckFailed, InputError
 from toolchain.lava_bridge import compat
 from toolchain.pipeline import shards
 from toolchain.pipeline.job import OpenJob
@@ -89,7 +89,7 @@ class Backend:
         return nullcontext() if self.trace is None else trace_file(Path(self.trace), job.network, job.inputs)
 
     def replay(self, job: OpenJob, progress_bar: ProgressBar) -> dict[str, Any]:
-        """The result's `lava` and `lava_not_run`."""
+        """The result's `lava`, `lava_not_run` and `failed_check`."""
         if self.name == "lava":
             return _not_run("Lava is the back end, so there is nothing to compare it with")
         if self.lava_samples == 0:
@@ -104,10 +104,16 @@ class Backend:
                 )
         except lava_bridge.NotRunnable as reason:
             return _not_run(str(reason))
-        found = {"samples": int(replay.samples), "mismatches": int(replay.mismatches)}
-        found_how = {"first_mismatch": replay.first_mismatch, "rewritten": list(replay.rewritten)}
-        return {"lava": found | found_how, "lava_not_run": None}
+        except CheckFailed as failure:  # what the engine found is still worth saving
+            return _not_run(str(failure)) | {"failed_check": str(failure)}
+        found = {key: getattr(replay, key) for key in ("samples", "mismatches", "first_mismatch")}
+        mismatch = f"Lava differs in {replay.mismatches:,} outputs, first in {replay.first_mismatch}"
+        return {
+            "lava": found | {"rewritten": list(replay.rewritten)},
+            "lava_not_run": None,
+            "failed_check": mismatch if replay.mismatches else None,
+        }
 
 
 def _not_run(reason: str) -> dict[str, Any]:
-    return {"lava": None, "lava_not_run": reason}
+    return {"lava": None, "lava_not_run": reason, "failed_check": None}

@@ -16,6 +16,8 @@ from toolchain.network.shapes import shape_text
 from toolchain.pipeline.models import DEFAULT_MODEL, Model, open_model
 from toolchain.pipeline.outcome import Outcome
 
+NIR_GRADED_ONE = 256  # the integer that stands for an input of 1.0 to a NIR graph, which records no scale
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -24,6 +26,7 @@ class Job:
     model: str | Path | Network = DEFAULT_MODEL
     data: Any = None
     split: str | None = None
+    step_ms: float = 1.0
     encode: str | None = None
     steps: int | None = None
     samples: int | None = None
@@ -40,16 +43,16 @@ class Job:
                 raise InputError(f"--{name} must be at least 1, not {count}")
 
     def open(self) -> "OpenJob":
-        model = open_model(
-            self.model, spike_exp=self.spike_exp, input_shape=self.input_shape, dt=self.dt, reset=self.reset
-        )
+        reading = {name: getattr(self, name) for name in ("spike_exp", "input_shape", "dt", "reset")}
+        is_graded = self.encode in ("direct", "delta")
+        model = open_model(self.model, **reading, input_scale=NIR_GRADED_ONE if is_graded else 1)
         source = model.network.interface.data if self.data is None else self.data
         if source is None:
             raise InputError(
                 f"{model.name} records no data set of its own: pass --data with an array file, an image or "
                 f"a folder of samples of shape {shape_text(model.network.input_shape)}"
             )
-        samples = open_data(source, model.network, split=self.split)
+        samples = open_data(source, model.network, split=self.split, step_ms=self.step_ms)
         return OpenJob(replace(self, data=source), model, self._limited(samples))
 
     def _limited(self, samples: Samples) -> Samples:
@@ -57,9 +60,15 @@ class Job:
         if self.samples is None or self.samples >= len(samples):
             return samples
         labels = samples.labels
-        if self.stream or labels is None or labels.ndim > 1 or (labels[1:] < labels[:-1]).any():
+        if self.stream or labels is None or not _is_sorted_by_class(labels):
             return samples.take(np.arange(self.samples))
-        return samples.take(samples.spread(self.samples))
+        remark = f"They are spread evenly over {len(samples):,}, which are sorted by class."
+        return samples.take(samples.spread(self.samples)).noting(remark)
+
+
+def _is_sorted_by_class(labels: np.ndarray) -> bool:
+    """Whether there are several classes, and each comes in one run."""
+    return labels.ndim == 1 and 1 < len(np.unique(labels)) == 1 + np.count_nonzero(np.diff(labels))
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,8 +58,9 @@ def open_model(
     input_shape: Shape | None = None,
     dt: float | None = None,
     reset: str | None = None,
+    input_scale: int = 1,
 ) -> Model:
-    """`spike_exp` and `input_shape` say what a NetX file may not, and `dt` and `reset` a NIR graph."""
+    """`spike_exp` and `input_shape` say what a NetX file may not, and the others a NIR graph."""
     if isinstance(model, Network):
         return Model("network", model)
     path = find_model(model)
@@ -67,7 +68,8 @@ def open_model(
     if path.suffix.lower() == ".nir":
         from toolchain import nir
 
-        return Model(name, nir.read(path, dt=dt, reset=reset))
+        imported = nir.load(path, dt, reset, input_scale=input_scale)
+        return Model(name, imported.network, notes=imported.notes)
     if dt is not None or reset is not None:
         raise InputError(f"--dt and --reset are for NIR graphs, and {path} is a NetX file")
     from toolchain import netx

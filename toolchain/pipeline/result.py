@@ -39,19 +39,12 @@ class Run:
         return self.outcome.simulation.activity
 
     def check(self) -> None:
-        """Raise `CheckFailed` if Lava computed something else."""
-        lava = self.result["lava"]
-        if lava and lava["mismatches"]:
-            raise CheckFailed(mismatch_text(lava))
+        """Raise `CheckFailed` if Lava computed something else, or broke down."""
+        if failure := self.result["failed_check"]:
+            raise CheckFailed(failure)
 
     def __repr__(self) -> str:
         return f"<Run of {self.result['model']['name']}: {self.result['energy']['verdict'][0]}>"
-
-
-def mismatch_text(lava: dict[str, Any]) -> str:
-    return (
-        f"Lava's CPU backend differs in {lava['mismatches']:,} values; the first is {lava['first_mismatch']}"
-    )
 
 
 def describe(job: OpenJob, outcome: Outcome) -> dict[str, Any]:
@@ -91,8 +84,8 @@ def priced(
 def _warnings(result: dict[str, Any]) -> list[str]:
     """What a reader must know before trusting the figures."""
     warnings, layers = [], result["layers"]
-    if result["lava"] and result["lava"]["mismatches"]:
-        warnings.append(mismatch_text(result["lava"]) + ".")
+    if result["failed_check"]:
+        warnings.append(f"{result['failed_check']}.")
     if result["overflows"]:
         where = ", ".join(
             f"{layer['name']} ({layer['overflows']:,})" for layer in layers if layer["overflows"]

@@ -71,6 +71,7 @@ class _Kept(Settings):
     neurobench: dict[str, int | float]
     lava: _Replay | None
     lava_not_run: str | None
+    failed_check: str | None
     mapping: _Mapping
     assumed: _Assumed
 

@@ -86,9 +86,12 @@ def _pricing(profile: str | Path, mapping: str | Path, max_cores: int | None) ->
 
 
 def _jobs(models: list[Any], steps: list[int | None], common: Job) -> Iterator[tuple[str, OpenJob]]:
-    for index, model in enumerate(models):
-        first = replace(common, model=model, steps=steps[0]).open()
-        name = f"network{index}" if isinstance(model, Network) else str(model)
+    """Each job, with a name that no other model has."""
+    opened = [replace(common, model=model, steps=steps[0]).open() for model in models]
+    names = [job.model.name for job in opened]
+    for index, (model, name, first) in enumerate(zip(models, names, opened, strict=True)):
+        if names.count(name) > 1:
+            name = f"{name}{index}" if isinstance(model, Network) else str(model)
         yield name, first
         for count in steps[1:]:
             yield name, replace(first, job=replace(first.job, steps=count))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from toolchain.data import Samples
+from toolchain.data.folders import list_files
 from toolchain.data.sources import BUILT_IN
 from toolchain.pipeline.job import OpenJob
 from toolchain.pipeline.outcome import Outcome
@@ -24,7 +25,13 @@ def fingerprint(job: OpenJob) -> str:
     options, samples = job.job, job.samples
     version = FORMAT_VERSION, metadata.version("snn-toolchain")
     encoding = job.describe()["encoding"], job.inputs.steps, options.seed, options.stream
-    data = list(samples.names), samples.labels, options.split, _data_stamp(options.data, samples)
+    data = (
+        list(samples.names),
+        samples.labels,
+        options.split,
+        options.step_ms,
+        _data_stamp(options.data, samples),
+    )
     return _digest((version, job.network, encoding, data))[:20]
 
 
@@ -34,9 +41,11 @@ def _data_stamp(source: Any, samples: Samples) -> Any:
         return source, samples.read(np.arange(1))
     if not isinstance(source, str | Path):
         return [_digest(samples.read(np.array([index]))) for index in range(len(samples))]
-    files = [Path(source), *(Path(source, name) for name in samples.names)]
-    states = (file.stat() for file in files if file.is_file())
-    return str(Path(source).resolve()), [(state.st_size, state.st_mtime_ns) for state in states]
+    path = Path(source).resolve()
+    # A label file lists its neighbours.
+    root, names = (path, list_files(path)) if path.is_dir() else (path.parent, [path.name, *samples.names])
+    states = ((root / name).stat() for name in names if (root / name).is_file())
+    return str(path), [(state.st_size, state.st_mtime_ns) for state in states]
 
 
 def _digest(value: Any) -> str:
