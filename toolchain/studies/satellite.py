@@ -1,0 +1,189 @@
+"""The satellite position study of Hoefflin and Wassner (arXiv 2508.19654): its Tables 1 and 2, and findings."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from toolchain import engine
+from toolchain.data import Samples, dark_pixel_ratio, encode, open_data, satellite
+from toolchain.data.metrics import score
+from toolchain.energy import Assumptions, Energy, price
+from toolchain.errors import InputError
+from toolchain.hardware import load_chip
+from toolchain.mapping import map_network
+from toolchain.network import Network, Shape
+from toolchain.pipeline.backend import ProgressBar, no_progress
+from toolchain.pipeline.models import load_model
+from toolchain.profiler import count
+from toolchain.studies import Finding, Study, Table
+
+MODELS = ("satellite", "satellite-subtractive")
+MERS = (100, 50, 1)
+FRAMES = 120
+PAPER_RATIOS = (0.35, 0.51, 0.59, 0.65, 0.69, 0.85, 0.87, 0.90, 0.95, 0.99)
+PAPER_MSE_RATIO = 62.0 / 55.2
+COMPARABLE_MSE_RATIO = 1.25
+
+Rows = list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class _Sequence:
+    dark_pixel_ratio: float
+    energy: dict[int, Energy]  # by MER
+
+
+def run(
+    model: str | Path | None = None, samples: int = FRAMES, progress_bar: ProgressBar = no_progress
+) -> Study:
+    """Table 1 for both built-in models, and Table 2 for the first. `samples` is a sequence's frames there."""
+    networks = {str(name): load_model(name) for name in ([model] if model else MODELS)}
+    for name, network in networks.items():
+        if network.interface.data != "satellite" or network.interface.cnn is None:
+            raise InputError(f"{name} was not trained beside a CNN on the built-in satellite data")
+    name, network = next(iter(networks.items()))
+    errors, sequences = _errors(networks), []
+    with progress_bar("sequences", len(PAPER_RATIOS)) as advance:
+        for frames in _test_sequences(network.input_shape, samples):
+            sequences.append(_priced(network, frames))
+            advance(1)
+    sequences.sort(key=lambda sequence: sequence.dark_pixel_ratio)
+    energies = _relative_energies(sequences)
+    return Study(
+        "Satellite position from one image: an SNN against its CNN",
+        [
+            Table("table1", "Table 1. Position error, with MSE in square metres", errors),
+            Table("table2", f"Table 2. Relative EMAC and energy of {name}, by MER", energies),
+        ],
+        [_error_finding(errors), *_energy_findings(energies)],
+        [
+            "The images are synthetic and our own. The paper's network, T and constants are not published, so "
+            "only ratios can be compared.",
+            f"SNN figures come from integer simulation at T = {network.interface.steps}. The CNN's errors and "
+            "activation densities were recorded in training, so its energy is the same for every sequence.",
+            "Energies use the 45nm and classical profiles. On a classical architecture (CA) the SNN fetches its "
+            "weights at every step. NDA is the paper's Eq. 2, and profiled prices counted events on loihi2.",
+        ],
+        {"energy": _plot(sequences)},
+    )
+
+
+def _errors(networks: dict[str, Network]) -> list[dict]:
+    """A row for each SNN, after one for its CNN unless that is already there."""
+    rows: list[dict] = []
+    for name, network in networks.items():
+        assert network.interface.cnn
+        cnn, snn = dict(network.interface.cnn.metrics), _scores(network, "test")
+        snn["validation_mse"] = _scores(network, "validation")["mse"]
+        for label, scores in ("CNN", cnn), (f"SNN {name}", snn):
+            row = {"model": label, "validation MSE": scores["validation_mse"], "test MSE": scores["mse"]}
+            row |= {"test MSE / CNN": scores["mse"] / cnn["mse"]}
+            row |= {f"test R2 {axis}": scores[f"r2_{axis}"] for axis in "xyz"}
+            rows += [] if row in rows else [row]
+    return rows
+
+
+def _scores(network: Network, split: str) -> dict[str, float]:
+    frames = open_data("satellite", network, split=split)
+    return score(network.interface, engine.simulate(network, encode(frames, network)).outputs, frames.labels)
+
+
+def _test_sequences(shape: Shape, frames: int) -> list[Samples]:
+    """The ten whose dark pixel ratios lie nearest the paper's."""
+    glimpses = satellite.samples("test", frames=4)
+    ratios = dark_pixel_ratio(glimpses.read(np.arange(len(glimpses)))).reshape(-1, 4).mean(axis=1)
+    whole, chosen = satellite.samples("test", shape, frames=frames), []
+    for wanted in PAPER_RATIOS:
+        nearest = np.abs(ratios - wanted).argmin()
+        chosen.append(whole.take(np.flatnonzero(whole.groups == nearest)))
+        ratios[nearest] = np.inf
+    return chosen
+
+
+def _priced(network: Network, frames: Samples) -> _Sequence:
+    activity, chip = engine.simulate(network, encode(frames, network)).activity, load_chip("loihi2")
+    counts = count(network, activity, map_network(network, chip, activity), chip)
+    assumptions = {mer: Assumptions(mer=mer, weight_reuse="within-step") for mer in MERS}
+    batches = np.array_split(np.arange(len(frames)), len(frames) // 64 + 1)
+    return _Sequence(
+        float(np.concatenate([dark_pixel_ratio(frames.read(batch)) for batch in batches]).mean()),
+        {mer: price(network, activity, counts, chip, assumed) for mer, assumed in assumptions.items()},
+    )
+
+
+def _energies_j(sequence: _Sequence) -> dict[str, float]:
+    by_mer = {mer: energy.energy_j for mer, energy in sequence.energy.items()}
+    classical = {
+        f"{net} CA {mer}": by_mer[mer][f"{net.lower()}_ca"] for mer in MERS for net in ("CNN", "SNN")
+    }
+    return classical | {"SNN NDA": by_mer[1]["analytical"], "SNN profiled": by_mer[1]["profiled"]}
+
+
+def _relative_energies(sequences: list[_Sequence]) -> Rows:
+    """As in the paper, EMAC is relative to the CNN's, and energy to the greatest in the table."""
+    most_j = max(max(_energies_j(sequence).values()) for sequence in sequences)
+    rows = []
+    for sequence in sequences:
+        emac = sequence.energy[1].emac
+        row = {
+            "dark ratio": sequence.dark_pixel_ratio,
+            "CNN EMAC": 1.0,
+            "SNN EMAC": emac["snn"] / emac["cnn"],
+        }
+        rows.append(row | {name: energy_j / most_j for name, energy_j in _energies_j(sequence).items()})
+    return rows
+
+
+def _error_finding(errors: list[dict]) -> Finding:
+    ratios = {row["model"]: row["test MSE / CNN"] for row in errors if row["model"] != "CNN"}
+    return Finding(
+        f"The SNN's test MSE is comparable with the CNN's, taken as at most {COMPARABLE_MSE_RATIO} times it.",
+        f"{PAPER_MSE_RATIO:.3f} times",
+        ", ".join(f"{ratio:.3f} times for {name}" for name, ratio in ratios.items()),
+        "agrees" if max(ratios.values()) <= COMPARABLE_MSE_RATIO else "differs",
+    )
+
+
+def _energy_findings(rows: Rows) -> list[Finding]:
+    column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    on_classical = np.concatenate([column[f"SNN CA {mer}"] / column[f"CNN CA {mer}"] for mer in MERS])
+    findings = [
+        compared("In EMAC, the SNN costs less than the CNN.", (0.454, 0.495), column["SNN EMAC"]),
+        compared("On a classical architecture, the SNN costs more than the CNN.", (2.3, 6.9), on_classical),
+    ]
+    for name, how in ("SNN NDA", "By Eq. 2"), ("SNN profiled", "By counted events"):
+        snn = column[name]
+        claims = (
+            ("costs less than the CNN at MER 100", (0.26, 0.49), snn / column["CNN CA 100"]),
+            ("costs more than the CNN at MER 1", (1.2, 2.3), snn / column["CNN CA 1"]),
+            ("costs less in the darkest sequence than in the brightest", (0.56, 0.56), snn[-1:] / snn[0]),
+        )
+        findings += [compared(f"{how}, the SNN on an NDA {claim}.", *figures) for claim, *figures in claims]
+    return findings
+
+
+def compared(claim: str, paper: tuple[float, float], ours: np.ndarray) -> Finding:
+    """Ratios agree where all lie on the paper's side of 1, and in size too if the ranges come within 10%."""
+    low, high = ours.min(), ours.max()
+    same_side = (ours < 1) == (paper[0] < 1)
+    if not same_side.all():
+        verdict = "agrees for some sequences only" if same_side.any() else "differs"
+    else:
+        verdict = "agrees" if low <= 1.1 * paper[1] and high >= paper[0] / 1.1 else "agrees, but not in size"
+    spans = (" to ".join(dict.fromkeys(f"{end:.2f}" for end in span)) for span in (paper, (low, high)))
+    return Finding(claim, *(f"{span} times as much" for span in spans), verdict=verdict)
+
+
+def _plot(sequences: list[_Sequence]) -> Figure:
+    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    axes, ratios = figure.subplots(), [sequence.dark_pixel_ratio for sequence in sequences]
+    lines = {f"CNN CA {mer}": (f"CNN on a CA, MER {mer}", "--") for mer in MERS}
+    lines |= {"SNN NDA": ("SNN on an NDA, Eq. 2", "o-"), "SNN profiled": ("SNN on an NDA, profiled", "s-")}
+    for name, (label, style) in lines.items():
+        axes.plot(ratios, [1e6 * _energies_j(sequence)[name] for sequence in sequences], style, label=label)
+    axes.set(xlabel="dark pixel ratio", ylabel="energy per frame (µJ)", ylim=(0, None))
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure
