@@ -89,7 +89,8 @@ def by_role(arrays: Mapping[str, Any], origin: str) -> dict[str, Any]:
     names["data"] = names["data"] or others
     if len(names["data"]) != 1 or max(map(len, names.values())) > 1:
         raise InputError(
-            f"{origin} holds {', '.join(arrays) or 'no arrays'}: name the samples 'data', and any labels 'labels'"
+            f"{origin} holds {', '.join(arrays) or 'no arrays'}: "
+            "name the samples 'data', and any labels 'labels'"
         )
     return {role: arrays[found[0]] for role, found in names.items() if found}
 

@@ -27,10 +27,12 @@ def readings(axes: tuple[int, ...], shape: Shape | None, timed: bool | None = No
     if shape is None:
         return _unguided(axes, timed)
     for spelling in _spellings(shape):
+        # A short spelling has no time axis, or channels that come last would be taken for steps.
+        has_time = {timed} if timed is not None else {False, spelling == shape}
         found = [
             Reading(axes[0] if first else 1, shape, axes[-1] if last else None)
             for first, last in ((1, 0), (0, 1), (1, 1), (0, 0))
-            if axes[first : len(axes) - last] == spelling and timed in (None, bool(last))
+            if axes[first : len(axes) - last] == spelling and bool(last) in has_time
         ]
         if found:
             return found
@@ -60,10 +62,10 @@ def _unguided(axes: tuple[int, ...], timed: bool | None) -> list[Reading]:
 
 def only_reading(found: list[Reading], axes: tuple[int, ...], shape: Shape | None, origin: str) -> Reading:
     if len(found) > 1:
+        in_full = " or ".join(str((one.samples, *one.shape, one.steps or 1)) for one in found)
         raise InputError(
             f"{origin} has shape {axes}, which is ambiguous: it could be {' or '.join(map(str, found))}. "
-            f"Give it both axes: {' or '.join(str((one.samples, *one.shape, one.steps or 1)) for one in found)}"
-            ", with --steps for a held input"
+            f"Give it both a sample axis and a time axis: {in_full}"
         )
     if not found:
         wanted = ", ".join(map(str, shape)) if shape else "features or channels, height, width"

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def labels_of(rows: list[Row], output_names: tuple[str, ...]) -> Labels:
     files, first = [row.file for row in rows], [_text(row, chosen[0]) for row in rows]
     numbered_classes = output_names and all(map(str.isdigit, output_names))
     if len(chosen) == 1 and (numbered_classes or not any(_NUMBER.fullmatch(cell) for cell in first)):
-        spelling = {plain(cell): cell for cell in reversed(first)}
+        spelling = {plain(cell): cell for cell, _ in reversed(Counter(first).most_common())}
         return Labels(files, np.array([spelling[plain(cell)] for cell in first]), (), groups)
     is_named = len(chosen) > 1 and not chosen[0].isdigit()
     return Labels(files, _numbers(rows, chosen), tuple(chosen) if is_named else (), groups)

@@ -67,7 +67,8 @@ def _samples(file: IO[bytes], forms: list[tuple[tuple[int, ...], np.dtype]], req
     for index, form in enumerate(forms):
         if form[1] != dtype or (form[0] != shape and not dtype.names):
             raise InputError(
-                f"item {index} of {ORIGIN} is {form[1]} of shape {form[0]}, and item 0 is {dtype} of shape {shape}"
+                f"item {index} of {ORIGIN} is {form[1]} of shape {form[0]}, "
+                f"and item 0 is {dtype} of shape {shape}"
             )
     values = np.asarray(np.memmap(file, dtype, "r"))
     if not dtype.names:

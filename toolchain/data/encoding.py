@@ -28,7 +28,7 @@ def encode(
     seed: int = 0,
     stream: bool = False,
 ) -> Inputs:
-    """Encode on demand, by `kind` or else as the model records. With `stream`, `delta` runs on across samples."""
+    """Encode on demand, by `kind` or as the model records. With `stream`, `delta` runs on across samples."""
     encoding = network.interface.encoding
     if samples.shape != network.input_shape:
         given, wanted = shape_text(samples.shape), shape_text(network.input_shape)
@@ -53,18 +53,17 @@ def encode(
 
 
 def _steps(samples: Samples, network: Network, asked: int | None, stream: bool) -> int:
-    recorded = network.interface.steps
-    if asked is None:
-        video = 1 if stream and isinstance(network.layers[0].neuron, SigmaDelta) else None
-        steps = (recorded if samples.read_steps else None) or samples.steps or recorded or video
-        if steps is None:
-            raise InputError(
-                "the data has no time axis and the model records no number of steps: give --steps"
-            )
+    """Those asked for, else the data's, else the model's. Events and held input suit any number."""
+    fixed = None if samples.read_steps or samples.steps == 1 else samples.steps
+    if asked is not None:
+        if fixed and asked > fixed:
+            raise InputError(f"{asked:,} steps were asked for, and the data has only {fixed:,}")
+        return asked
+    if steps := fixed or network.interface.steps or samples.steps:
         return steps
-    if samples.steps and 1 < samples.steps < asked and not samples.read_steps:
-        raise InputError(f"{asked:,} steps were asked for, and the data has only {samples.steps:,}")
-    return asked
+    if stream and isinstance(network.layers[0].neuron, SigmaDelta):
+        return 1  # a step for each frame
+    raise InputError("the data has no time axis and the model records no number of steps: give --steps")
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class _Encoder:
             and not 0 <= values.min() <= values.max() <= 1
         ):
             raise InputError(
-                f"rate coding needs values from 0 to 1, and these run from {values.min():g} to {values.max():g}"
+                f"rate coding needs values from 0 to 1, not {values.min():g} to {values.max():g}"
             )
         chance = encoding.rate_min + (encoding.rate_max - encoding.rate_min) * values.clip(0, 1)
         spikes = np.empty((*values.shape[:-1], self.steps), np.int8)

@@ -133,5 +133,6 @@ def _sensor(shape: Shape | None, seen: Grid, one_polarity: bool) -> Grid:
         ):
             return polarities, height, width
     raise InputError(
-        f"the events span {shape_text(seen)} (polarities, height, width), and the model takes {shape_text(shape)}"
+        f"the events span {shape_text(seen)} (polarities, height, width), "
+        f"and the model takes {shape_text(shape)}"
     )

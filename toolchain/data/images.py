@@ -15,7 +15,7 @@ PROBED_FILES = 8
 
 
 def from_images(root: Path, names: Sequence[str], shape: Shape | None) -> Samples:
-    """Images fitted to `shape`. Without one they keep their commonest size, and are grey only if all seem so."""
+    """Images fitted to `shape`, or else to the commonest size and the most channels among a few of them."""
     probed = (decode(root / name) for name in names[:: -(-len(names) // PROBED_FILES)])
     forms = [((pixels.shape[2], *pixels.shape[:2]), pixels.dtype) for pixels in probed]
     shapes = [form[0] for form in forms]
@@ -28,7 +28,7 @@ def from_images(root: Path, names: Sequence[str], shape: Shape | None) -> Sample
             image[:] = read_image(root / names[index], grid)
         return images.reshape(len(indices), *(shape or grid))
 
-    bits = max((8 * dtype.itemsize for _, dtype in forms if dtype.kind in "iu"), default=None)
+    bits = max((8 * dtype.itemsize for _, dtype in forms if dtype.kind == "u"), default=None)
     samples = Samples(names, shape or grid, read, are_images=True, pixel_bits=bits)
     resized = any(found[1:] != grid[1:] for found in shapes)
     return samples.noting(f"Images are resized to {grid[2]}x{grid[1]}.") if resized else samples

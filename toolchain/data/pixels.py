@@ -35,11 +35,11 @@ def decode(path: Path) -> np.ndarray:
 def _picture(path: Path) -> np.ndarray:
     with Image.open(path, formats=FORMATS) as file:
         check_limit(str(path), file.width * file.height, "pixels")
-        if file.format != "MPO" and getattr(file, "is_animated", False):
+        if file.format not in ("MPO", "TIFF") and getattr(file, "is_animated", False):
             raise InputError(f"{path} holds several frames: save each as an image of its own")
         ImageOps.exif_transpose(file, in_place=True)
-        if file.mode.startswith(("I", "F")):
-            return np.atleast_3d(file)
+        if file.mode.startswith("I"):
+            return np.atleast_3d(file).astype(np.uint16)
         mode = "L" if file.mode in ("1", "L", "LA") else "RGB"
         if file.has_transparency_data:
             return _without_alpha(np.asarray(file.convert(f"{mode}A")), path)
@@ -54,11 +54,14 @@ def _multispectral(path: Path) -> np.ndarray | None:
         series, page = file.series[0], file.pages.first
         check_limit(str(path), page.imagewidth * page.imagelength, "pixels")
         check_limit(str(path), math.prod(series.shape) * series.dtype.itemsize, "unpacked bytes")
-        is_colour = page.photometric != tifffile.PHOTOMETRIC.MINISBLACK and series.dtype == np.uint8
+        if series.dtype.kind not in "bf" and series.dtype not in (np.uint8, np.uint16):
+            raise InputError(
+                f"{path} holds {series.dtype} pixels, whose white is unknown: save uint8 or uint16"
+            )
         has_alpha = page.samplesperpixel in (2, 4) and any(page.extrasamples)
-        if len(series.pages) == 1 and (
-            series.ndim == 2 or (is_colour and (has_alpha or not page.extrasamples))
-        ):
+        is_grey = series.ndim == 2 and series.dtype.kind != "f"
+        is_picture = has_alpha or not page.extrasamples
+        if len(series.pages) == 1 and (is_grey or (is_picture and series.dtype == np.uint8)):
             return None
         bands = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
     bands = bands.reshape(*bands.shape[:2], -1)
@@ -72,7 +75,7 @@ def _without_alpha(pixels: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _white(pixels: np.ndarray) -> int:
-    return np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+    return np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
 
 
 def read_image(path: Path, shape: Shape) -> np.ndarray:
@@ -86,8 +89,8 @@ def read_image(path: Path, shape: Shape) -> np.ndarray:
             f"{path} is {width}x{height} pixels, and resizing it to {shape[2]}x{shape[1]} would distort it: "
             "crop it to those proportions"
         )
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise InputError(f"{path} holds NaN or infinity")
+    if pixels.dtype.kind == "f" and not 0 <= pixels.min() <= pixels.max() <= 1:
+        raise InputError(f"{path} holds {pixels.min():g} to {pixels.max():g}; a float image runs from 0 to 1")
     planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
     if bands > channels:
         red, green, blue = planes  # luma, written so that grey stored as RGB keeps its exact value

@@ -12,6 +12,7 @@ from toolchain.errors import InputError
 
 TABLES = (".csv", ".tsv", ".json", ".txt")
 POSITION = ("x", "y", "z")
+PROBED_LINES = 1000
 SPEED_POSITION = "r_Vo2To_vbs_true"
 
 
@@ -100,14 +101,16 @@ def _table_rows(lines: list[tuple[int, list[str]]], path: Path, files: FileIndex
 
 
 def _file_column(lines: list[list[str]], files: FileIndex) -> int | None:
-    """The column that names the most files. A name with its ending outweighs a bare number."""
+    """The column that names the most files. Without endings it takes many, lest they be mere numbers."""
     named: dict[int, set[str]] = {}
-    for cells in lines[:1000]:
+    for cells in lines[:PROBED_LINES]:
         for column, cell in enumerate(cells if len(cells) > 1 else ()):
             if files.find(cell):
                 named.setdefault(column, set()).add(plain(cell))
-    merit = {c: (any(n.endswith(files.endings) for n in names), len(names), -c) for c, names in named.items()}
-    return max(merit, key=merit.__getitem__, default=None)
+    with_endings = [column for column in named if any(name.endswith(files.endings) for name in named[column])]
+    many = min(len(lines), PROBED_LINES, len(files.names)) / 2
+    candidates = with_endings or [column for column in named if len(named[column]) > many]
+    return max(sorted(candidates), key=lambda column: len(named[column]), default=None)
 
 
 def _cells(cells: list[str], header: list[str], file_column: int, where: str) -> dict[str, str]:

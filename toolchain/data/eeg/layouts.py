@@ -11,7 +11,7 @@ from toolchain.data.array_files import load_arrays
 from toolchain.data.arrays import check_numbers, checked_values
 from toolchain.data.eeg.edf import MONTAGE, RATE_HZ, edf_recording
 from toolchain.data.eeg.summary import read_summary
-from toolchain.data.eeg.windows import Recording, part_of, windows
+from toolchain.data.eeg.windows import CLASSES, Recording, part_of, windows
 from toolchain.data.samples import Samples
 from toolchain.errors import InputError
 
@@ -35,7 +35,7 @@ def read_recordings(root: Path, files: list[str]) -> list[Recording]:
 
 
 def _records(root: Path, names: list[str]) -> list[Recording]:
-    """A folder is a patient. Where there are summaries, a record that none lists has no labels, and is left out."""
+    """A folder is a patient. Where there are summaries, a record that none lists is left out."""
     seizures = {
         (folder, record): found
         for folder in {(root / name).parent for name in names}
@@ -72,39 +72,29 @@ def _held(record: str, signal: np.ndarray, rate_hz: float) -> Recording:
 def _clips(index: Path) -> list[Recording]:
     """Clips of CHB-MIT's records. Those that overlap or touch are joined, so no signal counts twice."""
     try:
-        clips = sorted(
-            (
-                row["patient"],
-                row["record"],
-                int(row["start_s"]),
-                row["file"],
-                row["seizure_start_s"],
-                row["seizure_end_s"],
-            )
-            for row in csv.DictReader(index.read_text(encoding="utf-8-sig").splitlines())
-            if row["label"] in ("seizure", "non-seizure")
-        )
-        seizures = {(record, float(start), float(end)) for _, record, _, _, start, end in clips}
+        table = csv.DictReader(index.read_text(encoding="utf-8-sig").splitlines())
+        rows = [row for row in table if row["label"] in CLASSES]
+        clips = sorted((row["patient"], row["record"], int(row["start_s"]), row["file"]) for row in rows)
+        seizures = {(r["record"], float(r["seizure_start_s"]), float(r["seizure_end_s"])) for r in rows}
     except (KeyError, ValueError, TypeError, csv.Error) as error:
         raise InputError(f"{index} is not an index of clips: cannot read {error}") from None
     if not clips:
-        raise InputError(f"{index} lists no clip whose label is seizure or non-seizure")
+        raise InputError(f"{index} lists no clip whose label is {' or '.join(CLASSES)}")
     joined: list[Recording] = []
-    for patient, record, start_s, file, *_ in clips:
-        signal = _clip(index.parent / file)
-        if (
-            joined
-            and joined[-1].record == record
-            and (at := round((start_s - joined[-1].start_s) * RATE_HZ)) <= joined[-1].length
-        ):
-            earlier = joined.pop()
-            signal = np.hstack([earlier.read(0, earlier.length), signal[:, earlier.length - at :]])
-            start_s = round(earlier.start_s)
+    for patient, record, start_s, file in clips:
         listed = sorted((start, end) for name, start, end in seizures if name == record)
-        joined.append(
-            replace(_held(record, signal, RATE_HZ), seizures=listed, patient=patient, start_s=start_s)
-        )
+        clip = _held(record, _clip(index.parent / file), RATE_HZ)
+        clip = replace(clip, seizures=listed, patient=patient, start_s=start_s)
+        joined[-1:] = _join(joined[-1], clip) if joined else [clip]
     return joined
+
+
+def _join(earlier: Recording, later: Recording) -> list[Recording]:
+    shared = earlier.length - round((later.start_s - earlier.start_s) * RATE_HZ)
+    if earlier.record != later.record or shared < 0:
+        return [earlier, later]
+    signal = np.hstack([earlier.read(0, earlier.length), later.read(shared, later.length)])
+    return [replace(earlier, length=signal.shape[1], read=lambda start, stop: signal[:, start:stop])]
 
 
 def _clip(path: Path) -> np.ndarray:

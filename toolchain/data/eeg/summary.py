@@ -22,7 +22,7 @@ class _Entry:
 
 
 def read_summary(path: Path) -> dict[str, list[Interval]]:
-    """The seizures by record, whose names are in lower case. Channels are taken from the records themselves."""
+    """The seizures by record, whose names are in lower case. Channels come from the records' own headers."""
     try:
         return parse_summary(path.read_text(encoding="utf-8-sig"), str(path))
     except UnicodeDecodeError:

@@ -55,7 +55,7 @@ def part_of(recordings: Sequence[Recording], part: str) -> list[Recording]:
 
 
 def windows(recordings: Sequence[Recording], for_training: bool = False) -> Samples:
-    """Windows of 4 s that overlap by half, as (channels, 1, length). One across a seizure's edge is left out."""
+    """Half-overlapping windows of 4 s, as (channels, 1, length). One across a seizure's edge is left out."""
     rate_hz = recordings[0].rate_hz
     length = round(WINDOW_S * rate_hz)
     cuts = [_cut(recording, length, EXTRA_WINDOWS if for_training else 1) for recording in recordings]
