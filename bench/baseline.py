@@ -17,6 +17,7 @@ def command(
     model: options.Model = "satellite",
     data: options.Data = None,
     split: options.Split = None,
+    step_ms: options.StepMs = 1.0,
     encode: options.Encode = None,
     stream: options.Stream = False,
     steps: Annotated[

@@ -68,7 +68,7 @@ def test_leaky_neurons_in_float32_give_nearly_the_engines_events(family):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_cnn_does_the_macs_that_the_energy_models_charge_it(seed):
     network = random_network(seed)
-    inputs = random_inputs(seed, network, samples=1)
+    inputs = random_inputs(seed, network, samples=1, steps=1)
     with FlopCounterMode(display=False) as counter:
         outputs = Cnn(network)(torch.tensor(inputs[..., 0], dtype=torch.float32))
     assert outputs.shape == (1, *network.layers[-1].shape)

@@ -13,7 +13,7 @@ from toolchain.energy import Assumptions, ac_against_mac, price
 from toolchain.engine import simulate
 from toolchain.hardware import load_chip
 from toolchain.mapping import Mapping
-from toolchain.network import INPUT, Cuba, Interface, Layer, Network, Projection, ReferenceCnn
+from toolchain.network import INPUT, Cuba, Interface, Layer, Network, Projection, ReferenceCnn, SigmaDelta
 from toolchain.profiler import count
 
 CHIP = load_chip("loihi2")
@@ -128,6 +128,17 @@ def test_a_convs_weights_are_reused_at_each_position_and_its_cnn_pools_first():
     network = replace(network, interface=Interface(cnn=ReferenceCnn((0.25,))))
     energy = priced(network, activity_of(network, [1, 0]))
     assert energy.energy_j["cnn_ca"] == pj(5 * 4 * 4 * 18 * 0.25 * 80.23 + 90 * 2020)
+
+
+def test_the_cnn_computes_each_frame_that_a_sigma_delta_network_does():
+    synapses = Projection(0, (6,), np.ones((4, 6)))
+    network = Network((6,), [Layer((6,), SigmaDelta(role="input")), Layer((4,), SigmaDelta(), [synapses])])
+    still, video = (priced(network, activity_of(network, [0, 1, 1], held=held)) for held in (True, False))
+    assert still.energy_j["cnn_ca"] == pj(24 * (0.45 * 80.23 + 2020))
+    assert video.energy_j["cnn_ca"] == pj(10 * 24 * (0.45 * 80.23 + 2020))
+    assert (still.emac["cnn"], video.emac["cnn"]) == (24, 240)
+    assert video.break_even["steps"] is None
+    assert "T changes nothing" in video.verdict[2]
 
 
 @pytest.mark.parametrize(("reuse", "fetches"), [("within-step", 8), ("across-steps", 16 / 9)])

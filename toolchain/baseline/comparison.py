@@ -73,4 +73,5 @@ def _estimates(job: OpenJob, pricing: Pricing, progress_bar: ProgressBar) -> dic
         "steps": activity.steps,
         "energy_j": priced["energy_j"],
         "chip": priced["energy"]["chip"],
+        "assumptions": priced["energy"]["assumptions"],
     }

@@ -11,6 +11,7 @@ from toolchain.activity import Inputs, Progress
 from toolchain.baseline.gpu import Gpu
 from toolchain.baseline.meter import Meter
 from toolchain.baseline.networks import Cnn, Snn
+from toolchain.energy.workload import cnn_passes
 from toolchain.errors import InputError
 from toolchain.network import Network
 
@@ -26,7 +27,9 @@ def measure(
             cnn, snn = Cnn(network).to(gpu.device), Snn(network).to(gpu.device)
             for size in sorted({1, batch}):
                 x = _on_device(inputs, size, gpu.device)
-                calls = {"cnn": partial(cnn, x.mean(dim=0)), "snn": partial(snn, x, inputs.steps)}
+                each_step = cnn_passes(network, inputs.steps, held_input=len(x) == 1) > 1
+                frames = x if each_step else x.mean(dim=0, keepdim=True)
+                calls = {"cnn": partial(_in_turn, cnn, frames), "snn": partial(snn, x, inputs.steps)}
                 for name, call in calls.items():
                     runs.append({"network": name, "batch": size, **_per_sample(meter, gpu, call, size)})
                     progress(1)
@@ -43,6 +46,11 @@ def measure(
     }
 
 
+def _in_turn(cnn: Cnn, frames: torch.Tensor) -> None:
+    for frame in frames:
+        cnn(frame)
+
+
 def _on_device(inputs: Inputs, batch: int, device: str) -> torch.Tensor:
     """As (steps or 1, batch, *shape)."""
     distinct = np.moveaxis(inputs.read(0, min(batch, inputs.samples)), -1, 0)
@@ -51,5 +59,8 @@ def _on_device(inputs: Inputs, batch: int, device: str) -> torch.Tensor:
 
 
 def _per_sample(meter: Meter, gpu: Gpu, call: Callable[[], object], batch: int) -> dict[str, float]:
-    reading = meter.measure(lambda: (call(), gpu.synchronize()))
-    return {name: value / batch for name, value in vars(reading).items()}
+    def finish() -> None:
+        call()
+        gpu.synchronize()
+
+    return {name: value / batch for name, value in vars(meter.measure(finish)).items()}

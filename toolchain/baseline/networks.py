@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ class _Synapses(nn.Module):
         return functional.conv2d(x, self.weight, None, p.stride, p.padding, p.dilation, p.groups)
 
 
-def _drive(layer: Layer, synapses: nn.ModuleList, outputs: dict[int, Tensor]) -> Tensor:
+def _drive(layer: Layer, synapses: Any, outputs: dict[int, Tensor]) -> Tensor:
     first, *others = [part(outputs).reshape(-1, *layer.shape) for part in synapses] or [outputs[INPUT]]
     return sum(others, first)
 
@@ -94,7 +95,7 @@ class Snn(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(map(_SpikingLayer, network.layers))
+        self.layers: Any = nn.ModuleList(map(_SpikingLayer, network.layers))
 
     def steps(self, inputs: Tensor, steps: int) -> Iterator[list[Tensor]]:
         """Every layer's output at each step, for inputs as (steps or 1, samples, *shape)."""

@@ -14,7 +14,10 @@ from toolchain.network import Network
 WeightReuse = Literal["across-steps", "within-step"]
 
 _GIVEN = "given for this run"
-_CNN = "the same layers, run once for each sample at a batch of one, fetching every weight, zero or not"
+_CNN = (
+    "the same layers run once for each sample, or for each frame of a sigma-delta network's input, "
+    "at a batch of one, and fetch every weight, zero or not"
+)
 _REUSE_SOURCES = {
     "across-steps": "on the classical architecture an SNN reuses a fetched weight (1 + T) / 2 times as often "
     "as a CNN (Yan et al., arXiv 2409.08290v1)",
@@ -84,7 +87,7 @@ class Assumptions:
         assumed = self.classical_profile.cnn_density
         return (assumed.value,) * len(network.layers), assumed.source
 
-    def listing(self, network: Network, chip: Chip) -> list[dict[str, str]]:
+    def listing(self, network: Network, chip: Chip, cnn_passes: int = 1) -> list[dict[str, str]]:
         """Every assumption as group, name, value with its unit, and source."""
         densities, density_source = self.cnn_densities(network)
         used = [d for d, layer in zip(densities, network.layers, strict=True) if layer.projections]
@@ -95,7 +98,7 @@ class Assumptions:
             ("comparison", "weight reuse", self.weight_reuse, _REUSE_SOURCES[self.weight_reuse]),
             _row("comparison", "N_hop", self.chosen_hops(chip)),
             _row("comparison", "spike access", self.classical_profile.spike_access),
-            ("comparison", "CNN", "one pass", _CNN),
+            ("comparison", "CNN passes", f"{cnn_passes:,}", _CNN),
         ]
         for kind, profile in ("technology", self.technology_profile), ("chip", chip):
             for key, constant in constants(profile).items():

@@ -12,7 +12,8 @@ from toolchain.energy.workload import LayerWork
 def cnn_pj(work: list[LayerWork], costs: Costs, mer: float, densities: Sequence[float]) -> np.ndarray:
     def layer_pj(w: LayerWork, density: float) -> float:
         reuse = _reuse(w.neurons * w.cnn_fan_in, sum(p.weights for p in w.projections if p.cnn_fan_in))
-        return w.neurons * cnn_classical_pj(costs, fan_in=w.cnn_fan_in, density=density, reuse=reuse, mer=mer)
+        neuron_pj = cnn_classical_pj(costs, fan_in=w.cnn_fan_in, density=density, reuse=reuse, mer=mer)
+        return w.cnn_passes * w.neurons * neuron_pj
 
     return np.array([layer_pj(w, density) for w, density in zip(work, densities, strict=True)])
 

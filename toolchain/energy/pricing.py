@@ -68,7 +68,9 @@ def price(
     per_mer_j = _joules({model: pj - models[model] for model, pj in on_classical(mer + 1).items()})
     settings = {"mer": mer, "steps": activity.steps, "sparsity": synaptic_sparsity(work)}
     idle_j = dataflow.idle_pj(work, costs) * PICO
-    contest = Contest(energy_j["profiled"], idle_j, energy_j["cnn_ca"], per_mer_j["cnn_ca"], **settings)
+    contest = Contest(
+        energy_j["profiled"], idle_j, energy_j["cnn_ca"], per_mer_j["cnn_ca"], work[0].cnn_passes, **settings
+    )
     counted = agnostic.operations(work)
     return Energy(
         energy_j=energy_j,
@@ -95,7 +97,7 @@ def price(
         emac=agnostic.emac(counted, assumed.technology_profile),
         ac_against_mac=agnostic.ac_mac(counted, assumed.technology_profile),
         constant_input_once=_constant_input_once(work, activity, energy_j, chip, assumed),
-        assumptions=assumed.listing(network, chip),
+        assumptions=assumed.listing(network, chip, work[0].cnn_passes),
     )
 
 
@@ -108,7 +110,7 @@ def ac_against_mac(
 
 
 def cnn_on_classical_j(network: Network, assumptions: Assumptions) -> float:
-    """`cnn_ca` alone, which needs no data."""
+    """One pass of the CNN, which needs no data."""
     first, *rest = (np.zeros(network.shape_of(i), np.int64) for i in range(INPUT, len(network.layers)))
     work = workload(network, Activity(1, 1, first, tuple(rest), False, False, None))
     densities, _ = assumptions.cnn_densities(network)

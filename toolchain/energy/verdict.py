@@ -13,8 +13,9 @@ class Contest:
     snn_idle_j: float  # the part of `snn_j` that no event causes
     cnn_j: float
     cnn_per_mer_j: float
+    cnn_passes: int  # more than one where each step is a frame
     mer: float
-    steps: int
+    steps: float
     sparsity: float
 
     @property
@@ -29,11 +30,11 @@ class Contest:
         mer = self.mer + (self.snn_j - self.cnn_j) / self.cnn_per_mer_j
         steps = self.steps * self.cnn_j / self.snn_j
         rate = -1.0
-        if self.sparsity < 1:
+        if self.sparsity < 1 and self.snn_j > self.snn_idle_j:
             rate = (1 - self.sparsity) * (self.cnn_j - self.snn_idle_j) / (self.snn_j - self.snn_idle_j)
         return {
             "mer": mer if mer >= 0 else None,
-            "steps": steps if steps >= 1 else None,
+            "steps": steps if steps >= 1 and self.cnn_passes == 1 else None,
             "sparsity": 1 - rate if 0 <= rate <= 1 else None,
         }
 
@@ -60,7 +61,11 @@ class Contest:
         if mer is not None:
             by_mer = f"It would {would} {down} MER {mer:,.{1 if mer < 100 else 0}f}."
         if steps is not None:
-            by_steps = f"At these firing rates it would {would} {up} T = {steps:,.1f} (now {self.steps:,})."
+            by_steps = (
+                f"At these firing rates it would {would} {up} T = {steps:,.1f} (now {self.steps:,.0f})."
+            )
+        elif self.cnn_passes > 1:
+            by_steps = "Each step is a frame that the CNN computes too, so T changes nothing."
         if sparsity is not None:
             by_sparsity = f"It would {would} {down} a sparsity of {sparsity:.1%} (now {self.sparsity:.1%})."
         elif self.sparsity == 1:

@@ -31,6 +31,7 @@ class LayerWork:
     name: str
     neurons: int
     steps: int
+    cnn_passes: int
     rate_out: float
     update: Update  # the mean over its neurons
     projections: tuple[Synapses, ...]
@@ -66,12 +67,19 @@ def workload(network: Network, activity: Activity) -> list[LayerWork]:
             name,
             layer.size,
             activity.steps,
+            cnn_passes(network, activity.steps, activity.held_input),
             _rate(activity, index),
             _update(layer),
             tuple(_synapses(network, activity, p, recurrent=p.source == index) for p in layer.projections),
         )
         for index, (name, layer) in enumerate(zip(network.names, network.layers, strict=True))
     ]
+
+
+def cnn_passes(network: Network, steps: int, held_input: bool) -> int:
+    """One for each sample, except that a sigma-delta input layer takes a whole new frame at every step."""
+    first = network.layers[0]
+    return steps if isinstance(first.neuron, SigmaDelta) and not (first.projections or held_input) else 1
 
 
 def all_projections(work: list[LayerWork]) -> list[Synapses]:
