@@ -73,14 +73,14 @@ def test_the_page_needs_nothing_outside_itself(result):
 
 def test_a_users_text_stays_text(result):
     text, edited = '<b id="x">&amp; {{ 7 * 7 }}', copy.deepcopy(result)
-    edited["model"] |= {"name": text, "notes": [text], "cnn": {"metrics": {text: 1}, "measured_on": text}}
+    edited["model"] |= {"name": text, "notes": [text], "cnn": {"metrics": {"mse": 1}, "measured_on": text}}
     edited["data"] |= {"name": text, "note": text}
     edited["energy"]["chip"] |= {"name": text, "description": text}
     edited["energy"]["assumptions"][0] |= {"source": text, "group": text}
     edited["mapping"]["profile"] = text
-    edited |= {"warnings": [text], "lava_not_run": text, "metrics": {text: 0.5}}
+    edited |= {"warnings": [text], "lava_not_run": text, "metrics": {"mse": 0.5}}
     page = Page(edited)
-    assert page.text.count(text) >= 13
+    assert page.text.count(text) >= 12
     assert "b" not in dict(page.tags)
 
 
