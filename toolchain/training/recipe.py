@@ -109,9 +109,10 @@ def load_recipe(path: Path, data: Path | str | None = None) -> Recipe:
     if str(table.get("route")) not in ROUTES:
         raise InputError(f"{path}: route: should be {' or '.join(map(repr, ROUTES))}")
     model, source = table.get("model"), table.get("data")
-    for key in "factory", "weights":
-        if isinstance(model, dict) and isinstance(model.get(key), str):
-            model[key] = str(path.parent / model[key])
+    scene = source.get("scene") if isinstance(source, dict) else None
+    for section, key in (model, "factory"), (model, "weights"), (scene, "mesh"), (scene, "earth"):
+        if isinstance(section, dict) and isinstance(section.get(key), str):
+            section[key] = str(path.parent / section[key])
     if isinstance(source, dict) and data is not None:
         source["source"] = str(data)
     elif isinstance(source, dict) and (beside := path.parent / str(source.get("source"))).exists():
