@@ -1,9 +1,11 @@
-"""Thresholds and biases, chosen stage by stage on the real spikes of the stages before.
+"""Thresholds, weights and biases, fitted stage by stage to the real spikes of the stages before.
 
-The result is a graph in units of thresholds: every threshold is 1, and a hidden value is a firing rate.
+Each method gives a graph in units of thresholds, where every threshold is 1 and a hidden value is a firing rate,
+and the thresholds in the CNN's units. `events` are the input's, as (samples, steps or 1, channels, height, width).
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,27 +13,17 @@ import torch
 from torch import Tensor
 
 from toolchain import engine
-from toolchain.activity import Progress
 from toolchain.conversion.graph import Graph, Stage
+from toolchain.conversion.least_squares import Places, refitted
 from toolchain.network import INPUT, Layer, Network, Subtractive
 
 RESOLUTION = 1024  # the threshold of the neurons that calibration runs
-MOST_CURRENT = 100  # thresholds, which 24 bits still hold
-PROBES = 4096  # places in each channel that its threshold and bias are fitted on
-CHUNK_VALUES = 2**21
-CANDIDATES = (
-    1.2,
-    1.0,
-    0.85,
-    0.7,
-    0.6,
-    0.5,
-    0.4,
-    0.3,
-    0.22,
-    0.15,
-)  # thresholds, as shares of a channel's peak
+MOST_CURRENT = 100  # thresholds a step
+CHUNK_VALUES = 2**20
+CANDIDATES = torch.logspace(0.1, -1, 16)  # thresholds, as shares of a channel's peak
 CORRECTIONS = 3
+
+ByStage = dict[int, Tensor]
 
 
 @dataclass(frozen=True)
@@ -54,115 +46,98 @@ class Spiking:
             threshold, bias=bias, initial=initial, inclusive=True, floor=self.floor, signed=self.signed
         )
 
-    def spikes(self, currents: Tensor) -> Tensor:
-        """The engine's answer to currents in thresholds, both as (samples, steps, channels, height, width)."""
-        whole = currents.clamp(-MOST_CURRENT, MOST_CURRENT).mul_(RESOLUTION).round_().movedim(1, -1)
-        whole = whole.to(torch.int32, memory_format=torch.contiguous_format)
-        shape = tuple(currents.shape[2:])
-        network = Network(shape, (Layer(shape, self.neuron(np.array(RESOLUTION))),))
-        return (
-            torch.from_numpy(engine.trace(network, whole.numpy(), self.steps)[0])
-            .movedim(-1, 1)
-            .to(torch.int8)
-        )
 
-    def rates(self, currents: Tensor) -> Tensor:
-        """The firing rates over the steps that are read, for currents as (steps, channels, places)."""
-        spikes = self.spikes(currents[None, ..., None])[0, self.first_step :, ..., 0]
-        return spikes.sum(0) / len(spikes)
-
-
-@dataclass(frozen=True)
-class Probe:
-    """What a stage gets and what it should give, at a sample of its places."""
-
-    currents: Tensor  # (steps, channels, places); one step if they are held
-    wanted: Tensor  # (channels, places): the CNN's activations
-    peaks: Tensor  # (channels,): the CNN's greatest activation anywhere
-    peak_current: float
+def fit_to_spikes(graph: Graph, values: ByStage, events: Tensor, spiking: Spiking) -> tuple[Graph, ByStage]:
+    """The default method, from the CNN's `values`. Those of the input are in the units of its events."""
+    sent, rates, thresholds, stages = {INPUT: events}, {INPUT: events[:, 0]}, ByStage(), []
+    for index, stage in enumerate(graph.stages):
+        places = Places(len(events), stage)
+        wanted = places.of(stage(values))
+        stage, sums = refitted(stage.reading(thresholds), rates, wanted, places)
+        if index < len(graph.stages) - 1:
+            threshold, shift = _closest_levels(
+                sums, wanted.relu(), values[index].amax((0, 2, 3)), spiking.levels
+            )
+            stage = replace(stage, bias=stage.bias + shift[..., None]).scaled(1 / threshold)
+            thresholds[index], sent[index] = threshold.flatten(), _spikes(stage, sent, spiking)
+            rates[index] = _rates(sent[index][:, spiking.first_step :])
+        for source in sent.keys() - graph.sources_after(index):
+            del sent[source], rates[source]
+        stages.append(stage)
+    return replace(graph, stages=tuple(stages)), thresholds
 
 
-Tuner = Callable[[Probe, Spiking], tuple[Tensor, Tensor]]
-"""Gives each channel's threshold and the change to its bias."""
+def _closest_levels(sums: Tensor, wanted: Tensor, peaks: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+    """For each channel, the threshold whose levels lose least, and the change of bias that ends the mean error."""
 
+    def counted(values: Tensor, threshold: Tensor) -> Tensor:
+        return (values * (levels / threshold)).round_().clamp_(0, levels).mul_(threshold / levels)
 
-def closest_rates(probe: Probe, spiking: Spiking) -> tuple[Tensor, Tensor]:
-    """For each channel the threshold whose rates come closest to the CNN, and the bias that ends the mean error."""
     # A channel that is all but silent here may not be on other data.
-    peaks = probe.peaks.maximum(probe.peaks.mean() / 10).clamp(min=1e-12)
-    candidates = torch.tensor(CANDIDATES)[:, None] * peaks
-    errors = [
-        (spiking.rates(probe.currents / t) * t - probe.wanted).square().mean(1) for t in candidates[..., None]
-    ]
-    threshold = candidates.gather(0, torch.stack(errors).argmin(0, keepdim=True)).T
+    candidates = CANDIDATES[:, None] * peaks.clamp(min=peaks.mean().item() / 10 or 1)
+    errors = torch.stack([(counted(wanted, each[:, None]) - wanted).square_().mean(1) for each in candidates])
+    threshold = candidates.gather(0, errors.argmin(0, keepdim=True)).T
     shift = torch.zeros_like(threshold)
     for _ in range(CORRECTIONS):
-        shift += (probe.wanted - spiking.rates((probe.currents + shift) / threshold) * threshold).mean(
-            1, True
-        )
-    return threshold.flatten(), shift.flatten()
+        shift += (wanted - counted(sums + shift, threshold)).mean(1, keepdim=True)
+    return threshold, shift
 
 
-def greatest_current(probe: Probe, spiking: Spiking) -> tuple[Tensor, Tensor]:
-    """Threshold balancing (Sengupta et al.): the most that spikes bring any of a layer's neurons in one step."""
-    return torch.full_like(probe.peaks, max(probe.peak_current, 0) or 1), torch.zeros_like(probe.peaks)
-
-
-def normalise_weights(graph: Graph, values: dict[int, Tensor]) -> tuple[Graph, dict[int, Tensor]]:
-    """The paper's Eq. 9: a layer's greatest activation becomes one spike a step. This needs no spikes."""
+def normalise_weights(graph: Graph, values: ByStage) -> tuple[Graph, ByStage]:
+    """The paper's Eq. 9: a layer's greatest activation becomes one spike a step."""
     *hidden, last = graph.stages
     peaks = {i: torch.full(stage.grid[:1], values[i].max().item() or 1.0) for i, stage in enumerate(hidden)}
     stages = (stage.reading(peaks).scaled(1 / peaks[index]) for index, stage in enumerate(hidden))
     return replace(graph, stages=(*stages, last.reading(peaks))), peaks
 
 
-def calibrate(
-    graph: Graph, values: dict[int, Tensor], events: Tensor, spiking: Spiking, tune: Tuner, progress: Progress
-) -> tuple[Graph, dict[int, Tensor]]:
-    """The graph and its thresholds, from the CNN's `values`, and the input's `events` as (samples, steps or 1, channels, height, width)."""
-    sent, thresholds, stages = {INPUT: events}, dict[int, Tensor](), []
-    generator = torch.Generator().manual_seed(0)
+def balance_thresholds(graph: Graph, events: Tensor, spiking: Spiking) -> tuple[Graph, ByStage]:
+    """Sengupta et al.: a layer's threshold is the most that spikes bring any of its neurons in one step."""
+    sent, thresholds, stages = {INPUT: events}, ByStage(), []
     for index, stage in enumerate(graph.stages[:-1]):
         stage = stage.reading(thresholds)
-        thresholds[index], shift = tune(_probe(stage, sent, values[index], spiking, generator), spiking)
-        stage = replace(stage, bias=stage.bias + shift[:, None, None]).scaled(1 / thresholds[index])
-        sent[index] = torch.cat([spiking.spikes(currents) for _, currents in _currents(stage, sent, spiking)])
-        sent = {source: sent[source] for source in graph.sources_after(index) if source in sent}
-        stages.append(stage)
-        progress(1)
-    last = graph.stages[-1].reading(thresholds)
-    if tune is closest_rates:
-        outputs = torch.cat(
-            [currents[:, -spiking.levels :].mean(1) for _, currents in _currents(last, sent, spiking)]
-        )
-        last = replace(last, bias=last.bias + (values[len(stages)] - outputs).mean((0, 2, 3))[:, None, None])
-    return replace(graph, stages=(*stages, last)), thresholds
+        peak = max(currents.max().item() for currents in _currents(stage, sent, spiking.steps))
+        thresholds[index] = torch.full(stage.grid[:1], max(peak, 0) or 1.0)
+        stages.append(stage.scaled(1 / thresholds[index]))
+        sent[index] = _spikes(stages[-1], sent, spiking)
+        sent = {source: sent[source] for source in graph.sources_after(index) & sent.keys()}
+    return replace(graph, stages=(*stages, graph.stages[-1].reading(thresholds))), thresholds
 
 
-def _currents(stage: Stage, sent: dict[int, Tensor], spiking: Spiking) -> Iterator[tuple[slice, Tensor]]:
+def _spikes(stage: Stage, sent: ByStage, spiking: Spiking) -> Tensor:
+    """The engine's neurons, driven by the stage's currents. Shaped as `events` are."""
+    network = Network(stage.grid, (Layer(stage.grid, spiking.neuron(np.array(RESOLUTION))),))
+    samples, (channels, height, width) = len(sent[stage.links[0].source]), stage.grid
+    # Channels last in memory: the engine gives them so, and convs are fastest on them.
+    spikes, done = (
+        torch.empty((samples, spiking.steps, height, width, channels), dtype=torch.int8).movedim(-1, 2),
+        0,
+    )
+    for currents in _currents(stage.scaled(torch.full((channels,), RESOLUTION)), sent, spiking.steps):
+        whole = currents.clamp_(-MOST_CURRENT * RESOLUTION, MOST_CURRENT * RESOLUTION).round_().movedim(1, -1)
+        whole = whole.to(torch.int32, memory_format=torch.contiguous_format)
+        (trace,) = engine.trace(network, whole.numpy(), spiking.steps)
+        spikes[done : done + len(trace)] = torch.from_numpy(trace).movedim(-1, 1)
+        done += len(trace)
+    return spikes
+
+
+def _rates(spikes: Tensor) -> Tensor:
+    count = torch.zeros_like(spikes[:, 0], dtype=torch.int32)
+    for step in spikes.unbind(1):
+        count += step
+    return count / spikes.shape[1]
+
+
+def _currents(stage: Stage, sent: ByStage, steps: int) -> Iterator[Tensor]:
     """A few samples at a time, so that they stay in the cache."""
-    sources = {link.source: sent[link.source] for link in stage.links}
-    size = max(int(np.prod(stage.grid)), *(events[0, 0].numel() for events in sources.values()))
-    count = max(CHUNK_VALUES // (size * spiking.steps), 1)
-    for start in range(0, len(sent[stage.links[0].source]), count):
-        chosen, total = slice(start, start + count), stage.bias
-        for link in stage.links:
-            events = sources[link.source][chosen]
-            total = total + link(events.flatten(0, 1).float()).unflatten(0, events.shape[:2])
-        yield chosen, total
-
-
-def _probe(
-    stage: Stage, sent: dict[int, Tensor], wanted: Tensor, spiking: Spiking, generator: torch.Generator
-) -> Probe:
-    places = stage.grid[1] * stage.grid[2]
-    currents, targets, peak = [], [], 0.0
-    for chosen, chunk in _currents(stage, sent, spiking):
-        picked = torch.rand(len(chunk), places, generator=generator).argsort(1)[
-            :, : PROBES // len(wanted) + 1
-        ]
-        samples = torch.arange(len(chunk))[:, None]
-        currents.append(chunk.flatten(3)[samples, :, :, picked].flatten(0, 1))
-        targets.append(wanted[chosen].flatten(2)[samples, :, picked].flatten(0, 1))
-        peak = max(peak, chunk.amax().item())
-    return Probe(torch.cat(currents).movedim(0, -1), torch.cat(targets).T, wanted.amax((0, 2, 3)), peak)
+    sources = [sent[link.source] for link in stage.links]
+    count = max(
+        CHUNK_VALUES // (max(math.prod(stage.grid), *(each[0, 0].numel() for each in sources)) * steps), 1
+    )
+    for parts in zip(*(events.split(count) for events in sources), strict=True):
+        pairs = zip(stage.links, parts, strict=True)
+        yield sum(
+            (link(part.flatten(0, 1).float()).unflatten(0, part.shape[:2]) for link, part in pairs),
+            stage.bias,
+        )

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from toolchain import netx
-from toolchain.activity import Progress
 from toolchain.conversion import targets
 from toolchain.conversion.calibration import Spiking
 from toolchain.conversion.graph import Graph
@@ -56,7 +55,6 @@ def convert(
     validation: Samples | None = None,
     checkpoints: Path | None = None,
     watch: Watch = lambda status: None,
-    progress: Progress = lambda stages: None,
     **settings: Any,
 ) -> Conversion:
     """Convert a torch module or an ONNX file, calibrating on `data`: anything that `open_data` reads.
@@ -78,7 +76,7 @@ def convert(
     if options.swap_max_pool:
         retrainer.adapt(source, samples, options.swap_max_pool, softmax == "softmax")
         graph, _ = trace(source, examples)
-    chosen = np.sort(order[: _affordable(graph, options)])
+    chosen = order[: _affordable(graph, options)]
     values = read(samples, chosen)
     if options.fine_tune:
         spiking = Spiking(options.window, signed=options.target == "signed")
@@ -87,7 +85,7 @@ def convert(
         if options.fine_tune:
             built = targets.fine_tuned(tuned, values, spiking)
         else:
-            built = targets.ROUTES[options.target](graph, values, options, progress)
+            built = targets.ROUTES[options.target](graph, values, options)
         network = _described(built, interface, graph, values)
     return Conversion(
         network,

@@ -10,9 +10,10 @@ from torch import nn
 from toolchain import engine
 from toolchain.activity import Progress, Simulation
 from toolchain.conversion.converter import Conversion, read
+from toolchain.conversion.sigma_delta import total_sent
 from toolchain.data import Samples, encode, open_data
 from toolchain.data.metrics import predicted_classes, score
-from toolchain.network import Network, SigmaDelta
+from toolchain.network import Network
 
 BATCH = 32
 ERROR_SAMPLES = 16
@@ -94,27 +95,33 @@ def cnn_outputs(cnn: nn.Module, samples: Samples) -> np.ndarray:
 @torch.no_grad()
 def _errors(conversion: Conversion, samples: Samples) -> dict[int, tuple[str, float | None]]:
     """By layer: the CNN's name for it, and its error, unless fine-tuning has moved it away on purpose."""
-    network, stages = conversion.network, conversion.graph.stages
+    network, stages, readout = (
+        conversion.network,
+        conversion.graph.stages,
+        conversion.network.interface.readout,
+    )
     if not conversion.places:
         return {index: (stage.name, None) for index, stage in enumerate(stages)}
-    inputs, squares = encode(samples, network), np.zeros((len(stages), 2))
-    for sample in range(len(samples)):
-        traces = engine.trace(network, inputs.read(sample, sample + 1), inputs.steps)
-        values = conversion.graph.values(read(samples, np.array([sample])))
-        for stage, (layer, unit) in conversion.places.items():
-            wanted = values[stage].flatten(2).numpy()
-            given = _decoded(network, layer, traces[layer], unit.numpy()).reshape(wanted.shape)
-            squares[stage] += np.square(given - wanted).sum(), np.square(wanted).sum()
-    errors = np.sqrt(squares[:, 0] / np.maximum(squares[:, 1], 1e-30)).tolist()
-    return {layer: (stages[stage].name, errors[stage]) for stage, (layer, _) in conversion.places.items()}
-
-
-def _decoded(network: Network, layer: int, trace: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    """A layer's output in the CNN's terms, as (channels, places)."""
-    neuron, readout = network.layers[layer].neuron, network.interface.readout
-    trace = trace.reshape(len(unit), -1, trace.shape[-1])
-    if neuron.is_readout and readout.kind != "sum":
-        return (trace[..., -1] * unit[:, None]).ravel() + np.array(readout.offset)
-    if isinstance(neuron, SigmaDelta):
-        return trace.sum(axis=-1) * unit[:, None]
-    return trace[..., readout.first_step :].mean(axis=-1) * unit[:, None]
+    inputs, values = encode(samples, network), conversion.graph.values(read(samples, np.arange(len(samples))))
+    events = inputs.read(0, len(samples))
+    means: list[list[np.ndarray]] = [[] for _ in network.layers]
+    for sample in events:
+        for kept, trace in zip(means, engine.trace(network, sample[None], inputs.steps), strict=True):
+            kept.append(trace[..., readout.first_step :].mean(axis=-1))
+            if kept is means[-1] and readout.kind != "sum":
+                kept[-1] = trace[..., -1]
+    errors = {}
+    for stage, (layer, unit) in conversion.places.items():
+        wanted, neuron = values[stage].flatten(2).numpy(), network.layers[layer].neuron
+        if neuron.is_graded:
+            outputs = total_sent(network.layers[: layer + 1], events, inputs.steps)
+        else:
+            outputs = np.concatenate(means[layer])
+        given = outputs.reshape(wanted.shape) * unit.numpy()[:, None]
+        if neuron.is_readout:
+            given += np.broadcast_to(readout.offset, network.outputs).reshape(wanted.shape[1:])
+        errors[layer] = (
+            stages[stage].name,
+            float(np.linalg.norm(given - wanted) / (np.linalg.norm(wanted) or 1)),
+        )
+    return errors

@@ -203,7 +203,7 @@ class Operations:
         return self._pooled(input.value, (int(window[0]), int(window[1])))
 
     def mean(self, input: Traced, dim: Any = None, keepdim: bool = False, axis: Any = None) -> Traced:
-        dim, (channels, height, width) = axis if dim is None else dim, input.value.grid
+        dim, (_, height, width) = axis if dim is None else dim, input.value.grid
         if dim is not None:
             first = input.places.amin(dim, keepdim=True)
             pools = (input.places - first).flatten().unique()

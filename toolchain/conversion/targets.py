@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from toolchain.activity import Progress
 from toolchain.conversion import calibration
 from toolchain.conversion.calibration import Spiking
 from toolchain.conversion.graph import Graph
@@ -28,15 +27,14 @@ class Built:
     places: dict[int, tuple[int, Tensor]]
 
 
-def calibrated(graph: Graph, samples: Tensor, options: Options, progress: Progress) -> Built:
+def calibrated(graph: Graph, samples: Tensor, options: Options) -> Built:
     steps, is_signed = options.window, options.target == "signed"
     # A binary neuron cannot take back an early spike, so the steps in which the layers settle go unread.
     spiking = Spiking(steps, 0 if is_signed else steps // 2, signed=is_signed)
     values = graph.values(samples)
     direct, inputs, encoding = _direct(graph, values[INPUT], PEAK_INPUT)
-    tuned, thresholds = calibration.calibrate(
-        direct, values, inputs[:, None], spiking, calibration.closest_rates, progress
-    )
+    values[INPUT] *= encoding.scale
+    tuned, thresholds = calibration.fit_to_spikes(direct, values, inputs[:, None], spiking)
     return _summed(tuned, inputs, spiking, encoding, thresholds)
 
 
@@ -46,10 +44,11 @@ def fine_tuned(graph: Graph, samples: Tensor, spiking: Spiking) -> Built:
     return replace(_summed(direct, inputs, spiking, encoding, {}), places={})
 
 
-def sigma_delta(graph: Graph, samples: Tensor, options: Options, progress: Progress) -> Built:
+def sigma_delta(graph: Graph, samples: Tensor, options: Options) -> Built:
     values = graph.values(samples)
     direct, inputs, encoding = _direct(graph, values[INPUT], PEAK_SIGMA_DELTA_INPUT)
-    layers, places, offset = sigma_delta_layers(direct, inputs, options.delta_threshold, progress)
+    values[INPUT] *= encoding.scale
+    layers, places, offset = sigma_delta_layers(direct, values, inputs, options.delta_threshold)
     scale = places[len(graph.stages) - 1][1]
     readout = Readout("last", scale=_per_output(graph, scale), offset=_per_output(graph, offset))
     return Built(
@@ -57,7 +56,7 @@ def sigma_delta(graph: Graph, samples: Tensor, options: Options, progress: Progr
     )
 
 
-def paper(graph: Graph, samples: Tensor, options: Options, progress: Progress) -> Built:
+def paper(graph: Graph, samples: Tensor, options: Options) -> Built:
     settings, spiking = options.paper, Spiking(options.window, initial=0, floor=True)
     least, most = settings.f_min_hz * settings.step_s, settings.f_max_hz * settings.step_s
     values = graph.values(samples)
@@ -71,9 +70,7 @@ def paper(graph: Graph, samples: Tensor, options: Options, progress: Progress) -
     if settings.scaling == "balancing":
         generator = torch.Generator().manual_seed(0)
         spikes = torch.stack([torch.rand(spiking.steps, *r.shape, generator=generator) < r for r in rates])
-        tuned, thresholds = calibration.calibrate(
-            coded, values, spikes, spiking, calibration.greatest_current, progress
-        )
+        tuned, thresholds = calibration.balance_thresholds(coded, spikes, spiking)
     else:
         tuned, thresholds = calibration.normalise_weights(coded, values)
     layers, unit = spiking_layers(tuned, rates, spiking, integrates=True)

@@ -14,7 +14,6 @@ from toolchain.conversion.graph import Graph
 from toolchain.conversion.operations import Operations, Traced, Unsupported
 from toolchain.errors import InputError
 from toolchain.network import Shape, as_grid
-from toolchain.network.shapes import shape_text
 
 METHODS = {
     "conv2d": "conv1d conv2d",
