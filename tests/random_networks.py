@@ -59,7 +59,7 @@ def random_neuron(rng, family, shape, has, role):
     return Subtractive(threshold, *decays, bias, parameter(0, 10, varies), *(rng.random(3) < 0.5).tolist())
 
 
-def random_network(seed, family=None, features=FEATURES, widest=6):
+def random_network(seed, family=None, features=FEATURES, widest=6, largest=9):
     """Up to two conv and two dense layers, with each of `features` appearing now and then."""
     rng = np.random.default_rng(seed)
     family = family or FAMILIES[rng.integers(3)]
@@ -73,7 +73,7 @@ def random_network(seed, family=None, features=FEATURES, widest=6):
     convs = int(rng.integers(0, 3))
     kinds = [False] * convs + [True] * int(rng.integers(0 if convs else 1, 3))
     input_shape = shape = (
-        (int(rng.integers(1, 5)), *pair(rng, 4, 9)) if convs else (int(rng.integers(3, 40)),)
+        (int(rng.integers(1, 5)), *pair(rng, 4, largest)) if convs else (int(rng.integers(3, 40)),)
     )
     layers = []
     if has("input_layer") or (family == "sigma_delta" and "input_layer" in features):

@@ -80,3 +80,10 @@ def test_sums_that_would_not_fit_16_bits(weight, value):
 def test_all_zero_weights(neuron):
     network = Network((4,), (Layer((2,), neuron, (Projection(INPUT, (4,), np.zeros((2, 4))),)),))
     assert assert_matches_reference(network, np.ones((1, 4, 3), int)).synops == 0
+
+
+@settings(max_examples=30)
+@given(seeds)
+def test_images_of_many_tiles(seed):
+    network = random_network(seed, largest=40)
+    assert_matches_reference(network, random_inputs(seed, network, 1, 4))

@@ -1,7 +1,7 @@
 """Each neuron's integer dynamics, a vector at a time. `toolchain.network.neurons` gives the equations.
 
 A model takes the input in its state's units, and pointers to the vector's parameters and state. It updates
-the state, and returns its output and a mask of the neurons that left 24 bits.
+the state, and returns its output.
 """
 
 from collections.abc import Callable
@@ -55,9 +55,19 @@ def decayed(state: Vector, keep: Vector) -> Vector:
 
 
 @inlined
-def clipped(voltage: Vector) -> Vector:
-    voltage = where(voltage > LIMIT - 1, LIMIT - 1, voltage)
-    return where(voltage < 1 - LIMIT, 1 - LIMIT, voltage)
+def overflows(stage: Record, value: Vector, low: int, high: int) -> bool:
+    """Count the lanes that lie outside a range. They are rare, so what mends them can stay off the path."""
+    outside = bits_of((value < low) | (value > high))
+    if outside:
+        stage.overflows += count_ones(outside)
+    return outside != 0
+
+
+@inlined
+def clipped(stage: Record, voltage: Vector) -> Vector:
+    if overflows(stage, voltage, 1 - LIMIT, LIMIT - 1):
+        return where(voltage >= LIMIT, LIMIT - 1, where(voltage <= -LIMIT, 1 - LIMIT, voltage))
+    return voltage
 
 
 @inlined
@@ -66,58 +76,58 @@ def leaked(stage: Record, voltage: Vector, parameters: Pointer) -> Vector:
 
 
 @inlined
-def current(stage: Record, drive: Vector, parameters: Pointer, state: Pointer) -> tuple[Vector, Vector]:
+def charge(stage: Record, current: Vector, parameters: Pointer, state: Pointer) -> Vector:
     """The synaptic current plus the bias. As in Lava, the current wraps once, into (-2**23, 2**23]."""
     if stage.has_current:
-        drive = drive + decayed(get(state, CURRENT), get(parameters, CURRENT_KEEP))
-    above, below = drive > LIMIT, drive <= -LIMIT
-    wrapped = where(above, drive - 2 * LIMIT, where(below, drive + 2 * LIMIT, drive))
+        current = current + decayed(get(state, CURRENT), get(parameters, CURRENT_KEEP))
+    if overflows(stage, current, 1 - LIMIT, LIMIT):
+        current = current + where(current > LIMIT, -2 * LIMIT, where(current <= -LIMIT, 2 * LIMIT, 0))
     if stage.has_current:
-        put(state, CURRENT, wrapped)
-    return wrapped + get(parameters, BIAS), above | below
+        put(state, CURRENT, current)
+    return current + get(parameters, BIAS)
 
 
 @inlined
-def cuba(stage: Record, drive: Vector, parameters: Pointer, state: Pointer) -> tuple[Vector, Vector]:
-    charge, wrapped = current(stage, drive, parameters, state)
+def cuba(stage: Record, drive: Vector, parameters: Pointer, state: Pointer) -> Vector:
+    added = charge(stage, drive, parameters, state)
     if stage.norm_exp:
-        charge = scaled(charge, -stage.norm_exp)
-    unclipped = leaked(stage, get(state, VOLTAGE), parameters) + charge
-    voltage = clipped(unclipped)
+        added = scaled(added, -stage.norm_exp)
+    voltage = clipped(stage, leaked(stage, get(state, VOLTAGE), parameters) + added)
     fired = voltage > get(parameters, THRESHOLD)
     put(state, VOLTAGE, where(fired, 0, voltage))
-    output = voltage if stage.readout else where(fired, voltage, 0) if stage.graded else where(fired, 1, 0)
-    return output, wrapped | (voltage != unclipped)
+    if stage.binary:
+        return where(fired, 1, 0)
+    return voltage if stage.readout else where(fired, voltage, 0)
 
 
 @inlined
-def subtractive(stage: Record, drive: Vector, parameters: Pointer, state: Pointer) -> tuple[Vector, Vector]:
-    charge, wrapped = current(stage, drive, parameters, state)
+def subtractive(stage: Record, drive: Vector, parameters: Pointer, state: Pointer) -> Vector:
+    voltage = clipped(stage, get(state, VOLTAGE) + charge(stage, drive, parameters, state))
     threshold = get(parameters, THRESHOLD)
-    unclipped = get(state, VOLTAGE) + charge
-    voltage = clipped(unclipped)
-    overflowed = wrapped | (voltage != unclipped)
     if stage.floor:
         voltage = where(voltage < 0 - threshold, 0 - threshold, voltage)
-    spike = where(voltage > threshold - stage.inclusive, 1, 0)
+    fired = voltage > threshold - stage.inclusive
+    # The leak of the next step is taken now, so that the subtraction escapes it.
+    kept = leaked(stage, voltage, parameters)
+    spike, kept = where(fired, 1, 0), where(fired, kept - threshold, kept)
     if stage.signed:
         sent = get(state, SENT)
-        spike = where((voltage < 0) & (sent > 0), -1, spike)
+        taken_back = (voltage < 0) & (sent > 0)
+        spike, kept = where(taken_back, -1, spike), where(taken_back, kept + threshold, kept)
         put(state, SENT, sent + spike)
-    # The leak of the next step is taken now, so that the subtraction escapes it.
-    put(state, VOLTAGE, leaked(stage, voltage, parameters) - spike * threshold)
-    return spike, overflowed
+    put(state, VOLTAGE, kept)
+    return spike
 
 
 @inlined
-def sigma_delta(stage: Record, drive: Vector, parameters: Pointer, state: Pointer) -> tuple[Vector, Vector]:
+def sigma_delta(stage: Record, drive: Vector, parameters: Pointer, state: Pointer) -> Vector:
     sigma = drive
     if not stage.delta_only:
         sigma = get(state, SIGMA) + drive
         put(state, SIGMA, sigma)
-    overflowed = (sigma >= LIMIT) | (sigma < -LIMIT)
+    overflows(stage, sigma, -LIMIT, LIMIT - 1)  # Lava's CPU model carries on in 32 bits; a chip would not
     if stage.readout:
-        return sigma, overflowed
+        return sigma
     activation = sigma + get(parameters, BIAS)
     if not stage.delta_only:
         activation = where(activation < 0, 0, activation)
@@ -126,23 +136,25 @@ def sigma_delta(stage: Record, drive: Vector, parameters: Pointer, state: Pointe
     change = activation - level
     fired = where(change < 0, 0 - change, change) >= get(parameters, THRESHOLD)
     put(state, LEVEL, where(fired, activation, level))
-    return where(fired, change >> STATE_SHIFT, 0), overflowed
+    return where(fired, change >> STATE_SHIFT, 0)
 
 
 def _stepper(model: Callable) -> Callable:
     @kernel
     def step(stage: Record, drives: Pointer, outputs: Pointer, first: int, count: int) -> None:
         """One step of `count` neurons, from neuron `first` on."""
-        wrap, shift, overflows = stage.wrap_shift, stage.drive_shift, 0
-        lost_bits = max(wrap, shift)
+        wrap, shift = stage.wrap_shift, stage.drive_shift
+        most = 2**31 - 1 >> max(wrap, shift)
+        parameter_count, state_count = stage.parameter_count, stage.state_count
+        parameters, states = stage.parameters, stage.state
+        described = max(first - stage.repeated, 0)
         for index in range(0, count, LANES):
             total = load(drives, index, LANES)
-            parameters = int32s(stage.parameters, (first + index) * stage.parameter_count)
-            state = int32s(stage.state, (first + index) * stage.state_count)
-            output, overflowed = model(stage, scaled(total << wrap >> wrap, shift), parameters, state)
-            store(outputs, index, output)
-            overflows += count_ones(bits_of(overflowed | (total << lost_bits >> lost_bits != total)))
-        stage.overflows += overflows
+            if overflows(stage, total, -most - 1, most):
+                total = total << wrap >> wrap
+            own = int32s(parameters, (described + index) * parameter_count)
+            state = int32s(states, (first + index) * state_count)
+            store(outputs, index, model(stage, scaled(total, shift), own, state))
 
     return step
 

@@ -1,12 +1,15 @@
-"""A step's events as a sorted list, in which any range of neurons is found in constant time.
+"""A step's events, as a sorted list and a bit map, which give any range of neurons in constant time.
 
-A slot is laid out as three arrays: the neurons that sent, the values that they sent, and a directory with
-two numbers per vector of neurons: the events before it, and its own as a bit mask.
+A slot holds four arrays: the neurons that sent, the values that they sent, and for each vector of neurons
+the number of events before it and its own as a bit mask.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from toolchain.engine.lanes import (
+    LANE_BITS,
     LANES,
     Pointer,
     Record,
@@ -26,28 +29,44 @@ from toolchain.engine.records import RELAY
 SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, axis=1, kind="stable").astype(np.int32)
 
 
+class Slot(NamedTuple):
+    senders: Pointer
+    values: Pointer
+    before: Pointer
+    masks: Pointer
+
+
 def slot_size(padded: int) -> int:
-    """An odd number of cache lines, so that successive steps do not compete for one cache set."""
-    vectors = padded // LANES
-    return LANES * (2 * (vectors + 1) + vectors // 8 + 1 | 1)
+    """An odd number of vectors, so that successive steps do not compete for one cache set."""
+    vectors = padded // LANES + 1
+    return LANES * (2 * vectors + 2 * vectors // LANES + 2 | 1)
 
 
 @inlined
-def slot_parts(stage: Record, address: int) -> tuple[Pointer, Pointer, Pointer]:
+def slot_at(stage: Record, address: int) -> Slot:
     length = stage.padded + LANES  # lists are written and read a whole vector at a time
-    return int32s(address, 0), int32s(address, length), int32s(address, 2 * length)
+    masks = 2 * length + (length >> LANE_BITS)
+    return Slot(
+        int32s(address, 0), int32s(address, length), int32s(address, 2 * length), int32s(address, masks)
+    )
 
 
 @inlined
 def slot_stride(stage: Record) -> int:
-    """Bytes from one step's slot to the next. A held input is listed once, for all steps."""
-    return 0 if stage.held and stage.kind == RELAY else 4 * stage.slot_size
+    """Items from one step's slot to the next. A held input is listed once, for all steps."""
+    return 0 if stage.held and stage.kind == RELAY else stage.slot_size
 
 
 @inlined
-def events_before(directory: Pointer, neuron: int) -> int:
-    entry = 2 * (neuron >> 4)
-    return directory[entry] + count_ones(directory[entry + 1] & (1 << (neuron & 15)) - 1)
+def slot_of(stage: Record, step: int) -> Slot:
+    return slot_at(stage, stage.slots + 4 * step * slot_stride(stage))
+
+
+@inlined
+def events_before(slot: Slot, later: int, neuron: int) -> int:
+    """The events of the neurons below `neuron`, in the slot that lies `later` items further on."""
+    vector = later + (neuron >> LANE_BITS)
+    return slot.before[vector] + count_ones(slot.masks[vector] & (1 << (neuron & LANES - 1)) - 1)
 
 
 @kernel
@@ -55,26 +74,24 @@ def emit(
     stage: Record, call: Record, output: Pointer, step: int, first: int, count: int, repeats: int
 ) -> None:
     """List and count the non-zero outputs of `count` neurons. Those before `first` are listed already."""
-    senders, values, directory = slot_parts(stage, stage.slots + step * slot_stride(stage))
-    counts, set_bits = int32s(stage.counts, first), int32s(call.set_bits, 0)
-    entry = 2 * (first >> 4)
-    listed = start = np.int64(directory[entry])
+    slot, counts, set_bits = slot_of(stage, step), int32s(stage.counts, first), int32s(call.set_bits, 0)
+    vector = first >> LANE_BITS
+    listed = start = np.int64(slot.before[vector])
     for index in range(0, count, LANES):
         sent = load(output, index, LANES) != 0
         store(counts, index, load(counts, index, LANES) + where(sent, repeats, 0))
         mask = bits_of(sent)
-        directory[entry], directory[entry + 1] = listed, mask
-        entry += 2
-        low, high = mask & 255, mask >> 8
-        store(senders, listed, load(set_bits, 8 * low, 8) + (first + index))
-        store(senders, listed + count_ones(low), load(set_bits, 8 * high, 8) + (first + index + 8))
+        for lane in range(0, LANES, 8):
+            neurons = load(set_bits, 8 * (mask >> lane & 255), 8) + (first + index + lane)
+            store(slot.senders, listed + count_ones(mask & (1 << lane) - 1), neurons)
         listed += count_ones(mask)
-    directory[entry] = listed
+        slot.masks[vector], slot.before[vector + 1] = mask, listed
+        vector += 1
     if not stage.binary:
         peak = stage.peak
         for event in range(start, listed):
-            value = np.int64(output[senders[event] - first])
-            values[event] = value
+            value = np.int64(output[slot.senders[event] - first])
+            slot.values[event] = value
             peak = max(peak, abs(value))
         stage.peak = peak
 

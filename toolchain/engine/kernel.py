@@ -9,8 +9,8 @@ import numpy as np
 from numba import from_dtype, njit, types
 
 from toolchain.engine.dynamics import step_cuba, step_sigma_delta, step_subtractive
-from toolchain.engine.events import emit, record, slot_parts, slot_stride
-from toolchain.engine.lanes import Record, clear, copy, int32s, kernel
+from toolchain.engine.events import emit, record, slot_of
+from toolchain.engine.lanes import LANE_BITS, LANES, Record, clear, copy, int32s, kernel
 from toolchain.engine.records import CALL, CUBA, RELAY, ROUTE, STAGE, SUBTRACTIVE, SYNAPSES
 from toolchain.engine.synapses import drive_stride, project
 
@@ -22,10 +22,11 @@ def read_host(stage: Record, call: Record, steps: int, first: int) -> None:
     length = call.input_steps
     start = call.sample * stage.size * length + (0 if stage.held else call.step)
     inputs = int32s(call.inputs, start)
-    for neuron in range(min(stage.tile, stage.size - first)):
-        at = order[neuron] * length
+    count = min(stage.tile, stage.size - first)
+    for block in range(0, count, LANES):  # so few that their cache lines last for all steps
         for offset in range(steps):
-            drive[offset * stride + neuron] = inputs[at + offset]
+            for neuron in range(block, min(block + LANES, count)):
+                drive[offset * stride + neuron] = inputs[order[neuron] * length + offset]
 
 
 @kernel
@@ -60,13 +61,15 @@ def run_tile(
 @kernel
 def route(stage: Record, source: Record, call: Record, step: int) -> None:
     """Add each event to its target in a ring of coming steps, and send what is due."""
-    senders, values, directory = slot_parts(source, source.slots + step * slot_stride(source))
+    slot = slot_of(source, step)
     ring, routes, position = int32s(stage.state, 0), int32s(stage.routes, 0), int32s(stage.ring_position, 0)
     now, length, binary = np.int64(position[0]), stage.ring_size, source.binary
-    for event in range(directory[2 * (source.padded >> 4)]):
-        ahead = routes[senders[event]]
+    for event in range(slot.before[source.padded >> LANE_BITS]):
+        ahead = routes[slot.senders[event]]
         if ahead >= 0:
-            ring[now + ahead - (length if now + ahead >= length else 0)] += 1 if binary else values[event]
+            ring[now + ahead - (length if now + ahead >= length else 0)] += (
+                1 if binary else slot.values[event]
+            )
     due = int32s(stage.state, now)
     emit(stage, call, due, step, np.int64(0), stage.padded, np.int64(1))
     record(stage, call, due, step, np.int64(0), stage.padded)

@@ -15,12 +15,13 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+LANE_BITS = 5
+LANES = 1 << LANE_BITS
 """The int32 lanes of the vector in which neurons are stepped."""
 
 Vector = Pointer = Record = Any
 
-# Kernels allocate nothing, so they do without reference counting. The entry point alone is called from Python.
+# Kernels allocate nothing, so they do without reference counting, and Python calls none of them.
 kernel = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inlined = njit(
     _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
@@ -154,6 +155,18 @@ def count_ones(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
+@_primitive
+def bits_from(_: Any, pointer: Any, bit: Any) -> Any:
+    """At least 57 bits of a bit map, from number `bit` on."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        word, octets = ir.IntType(64), builder.bitcast(values[0], cgutils.voidptr_t)
+        start = builder.bitcast(builder.gep(octets, [builder.lshr(values[1], word(3))]), word.as_pointer())
+        return builder.lshr(builder.load(start, align=1), builder.and_(values[1], word(7)))
+
+    return types.int64(pointer, types.int64), build
+
+
 def _pointer_to(item: types.Integer) -> Any:
     @_primitive
     def pointer(_: Any, address: Any, offset: Any) -> Any:
@@ -168,7 +181,7 @@ def _pointer_to(item: types.Integer) -> Any:
     return pointer
 
 
-int8s, int32s = _pointer_to(types.int8), _pointer_to(types.int32)
+int8s, int16s, int32s = map(_pointer_to, (types.int8, types.int16, types.int32))
 
 
 @inlined

@@ -6,14 +6,26 @@ from collections.abc import Iterator
 import numpy as np
 
 from toolchain.engine.lanes import LANES
-from toolchain.engine.synapses import BLOCK_WIDTHS
+from toolchain.engine.sums import BLOCK_WIDTHS
+from toolchain.engine.synapses import PATTERN_BITS, TABLE_WIDTH
 from toolchain.network import Projection, Shape, as_grid
 
 CACHE_LINE = 64
+TILE_NEURONS = 384  # about what keeps a span's drive in the first-level cache
+TILE_POSITIONS = 16  # so many, at least, share a block of weights while it is in cache
+MOST_LOOKUPS = 40  # beyond about so many, listing the events is quicker
+LONGEST_BIT_RUN = 56
 
 
 def whole(count: int, unit: int = LANES) -> int:
     return -(-count // unit) * unit
+
+
+def tile_size(shape: Shape) -> int:
+    """Whole positions, and whole vectors."""
+    channels = shape[0]
+    neurons = max(TILE_NEURONS, TILE_POSITIONS * channels)
+    return min(whole(neurons, math.lcm(channels, LANES)), whole(math.prod(shape)))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type = np.int32) -> np.ndarray:
@@ -23,11 +35,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type = np.int32) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def pack_neurons(*arrays: np.ndarray, padding: int = 0) -> np.ndarray:
+def pack_neurons(*arrays: np.ndarray) -> np.ndarray:
     """Arrays of one layer's shape as (vectors, arrays, lanes), with channels innermost."""
     size = arrays[0].size
     packed = aligned_zeros((whole(size) // LANES, len(arrays), LANES))
-    flat = np.full(whole(size), padding, np.int32)
+    flat = np.zeros(whole(size), np.int32)
     for index, array in enumerate(arrays):
         flat[:size].reshape(-1, len(array))[:] = array.reshape(len(array), -1).T
         packed[:, index] = flat.reshape(-1, LANES)
@@ -59,10 +71,10 @@ def byte_planes(weight: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
         weight = weight - plane
 
 
-def pack_weights(kernel: np.ndarray, groups: int, widest: int) -> np.ndarray:
+def pack_weights(kernel: np.ndarray, groups: int) -> np.ndarray:
     """(blocks, rows, width): after a zero row, a row for each tap and input channel. Groups are spelt out."""
     outputs, inputs, *taps = kernel.shape
-    width = min(next((width for width in BLOCK_WIDTHS if width >= outputs), widest), widest)
+    width = next((width for width in BLOCK_WIDTHS if width >= outputs), BLOCK_WIDTHS[-1])
     matrix = np.zeros((whole(outputs, width), *taps, groups * inputs), np.int8)
     for group, part in enumerate(np.split(kernel, groups)):
         rows, columns = group * len(part), group * inputs
@@ -71,6 +83,20 @@ def pack_weights(kernel: np.ndarray, groups: int, widest: int) -> np.ndarray:
     packed = aligned_zeros((len(blocks), 1 + blocks.shape[2], width), np.int8)
     packed[:, 1:] = blocks.transpose(0, 2, 1)
     return packed
+
+
+def pattern_sums(weights: np.ndarray, runs: int) -> np.ndarray | int:
+    """The sum of packed weights for each pattern of a few consecutive spikes, or 0 if that would not pay."""
+    length = (weights.shape[1] - 1) // runs
+    lookups = whole(length, PATTERN_BITS) // PATTERN_BITS
+    if weights.shape[2] > TABLE_WIDTH or length > LONGEST_BIT_RUN or runs * lookups > MOST_LOOKUPS:
+        return 0
+    rows = np.zeros((runs, lookups * PATTERN_BITS, TABLE_WIDTH), np.int16)
+    rows[:, :length] = weights[0, 1:].reshape(runs, length, TABLE_WIDTH)
+    patterns = np.arange(2**PATTERN_BITS)[:, None] >> np.arange(PATTERN_BITS) & 1
+    sums = aligned_zeros((runs * lookups, len(patterns), TABLE_WIDTH), np.int16)
+    sums[:] = patterns @ rows.reshape(-1, PATTERN_BITS, TABLE_WIDTH)
+    return sums
 
 
 def source_runs(projection: Projection) -> np.ndarray:

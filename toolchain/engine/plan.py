@@ -7,28 +7,18 @@ from typing import Any
 import numpy as np
 
 from toolchain.engine import packing
-from toolchain.engine.lanes import LANES
-from toolchain.engine.packing import pack_neurons, whole
-from toolchain.engine.records import CUBA, RELAY, ROUTE, SIGMA_DELTA, SUBTRACTIVE
-from toolchain.engine.synapses import BLOCK_WIDTHS
+from toolchain.engine.packing import pack_neurons, tile_size, whole
+from toolchain.engine.parameters import neuron_fields
+from toolchain.engine.records import RELAY, ROUTE, Fields
 from toolchain.network import (
-    FULL_DECAY,
     INPUT,
     STATE_BITS,
-    STATE_SHIFT,
-    Cuba,
     Layer,
     Network,
     Projection,
     Shape,
     SigmaDelta,
 )
-
-TILE_NEURONS = 384  # about what keeps a span's drive in the first-level cache
-NEVER = 2**31 - 1
-
-Fields = dict[str, Any]
-"""A record's fields, with arrays in place of their addresses."""
 
 
 @dataclass(eq=False)
@@ -60,9 +50,8 @@ class Plan:
             self.stages[stage].fields["fan_out"] = pack_neurons(network.fan_out(source))
 
     def _add(self, shape: Shape, state: np.ndarray | None = None, **fields: Any) -> int:
-        size, channels = math.prod(shape), shape[0]
-        tile = min(channels * whole(max(TILE_NEURONS // channels, 1)), whole(size))
-        layout = {"size": size, "padded": whole(size), "channels": channels, "tile": tile}
+        size = math.prod(shape)
+        layout = {"size": size, "padded": whole(size), "channels": shape[0], "tile": tile_size(shape)}
         self.stages.append(Stage(shape, layout | fields, state))
         return len(self.stages) - 1
 
@@ -87,7 +76,7 @@ class Plan:
 
     def _add_layer(self, layer: Layer, index: int) -> int:
         sources = {p: self._source_of(p) for p in layer.projections if p.source != index}
-        fields = _neuron_fields(layer) | {"first_synapses": len(self.synapses)}
+        fields = neuron_fields(layer) | {"first_synapses": len(self.synapses)}
         exponent = min((p.exponent for p in layer.projections), default=0)
         fields["drive_shift"] += exponent
         for projection in layer.projections:
@@ -108,7 +97,7 @@ class Plan:
             shift += projection.exponent - exponent
             if shift >= 32:
                 break
-            weights = packing.pack_weights(plane, projection.groups, BLOCK_WIDTHS[-1])
+            weights = packing.pack_weights(plane, projection.groups)
             self.synapses.append(
                 {
                     "source": source,
@@ -120,42 +109,11 @@ class Plan:
                     "shift": shift,
                     "runs": runs,
                     "run_count": runs.shape[1],
+                    "run_length": (weights.shape[1] - 1) // runs.shape[1],
+                    "patterns": packing.pattern_sums(weights, runs.shape[1]),
                 }
             )
 
 
 def _host_fields(shape: Shape) -> Fields:
     return {"order": pack_neurons(np.arange(math.prod(shape)).reshape(shape)), "from_host": True}
-
-
-def _neuron_fields(layer: Layer) -> Fields:
-    """Parameters in the state's units, the flags that pick a variant, and the state at rest."""
-    neuron, start = layer.neuron, 0
-    if isinstance(neuron, SigmaDelta):
-        shift, decays, delta_only = STATE_SHIFT + neuron.spike_exp, [], neuron.role == "input"
-        fields: Fields = {"kind": SIGMA_DELTA, "delta_only": delta_only, "drive_shift": shift * delta_only}
-        states = 1 if delta_only else 2
-    else:
-        shift, decays = STATE_SHIFT, [neuron.voltage_decay, neuron.current_decay]
-        has_current = bool((neuron.current_decay < FULL_DECAY).any())
-        fields = {"drive_shift": shift, "has_current": has_current, "has_leak": neuron.voltage_decay.any()}
-        states = 1 + has_current
-        if isinstance(neuron, Cuba):
-            fields |= {"kind": CUBA, "norm_exp": neuron.norm_exp, "graded": neuron.is_graded}
-        else:
-            fields |= {"kind": SUBTRACTIVE, "inclusive": neuron.inclusive, "floor": neuron.floor}
-            fields["signed"] = neuron.signed
-            states, start = 3 if neuron.signed else states, neuron.initial << shift
-    threshold = NEVER if neuron.is_readout else neuron.threshold << shift
-    parameters = pack_neurons(
-        *map(layer.spread, [threshold, neuron.bias << shift, *(FULL_DECAY - d for d in decays)])
-    )
-    parameters[-1, 0, layer.size - (len(parameters) - 1) * LANES :] = NEVER  # the padding must stay silent
-    return fields | {
-        "parameters": parameters,
-        "parameter_count": parameters.shape[1],
-        "state": pack_neurons(*map(layer.spread, [start, 0, 0][:states])),
-        "state_count": states,
-        "readout": neuron.is_readout,
-        "binary": not (neuron.is_graded or neuron.is_readout or fields.get("signed")),
-    }

@@ -6,7 +6,12 @@ vectors, and appear in a record as their address. Since one record layout descri
 kernel is compiled once and for all.
 """
 
+from typing import Any
+
 import numpy as np
+
+Fields = dict[str, Any]
+"""A record's fields, with arrays in place of their addresses."""
 
 # What a stage is. RELAY turns the host's input into events, and ROUTE pools or delays another stage's.
 RELAY, ROUTE, CUBA, SUBTRACTIVE, SIGMA_DELTA = range(5)
@@ -39,12 +44,12 @@ STAGE = _record(
     # Dynamics.
     "parameters",  # address
     "parameter_count",
+    "repeated",  # leading neurons whose parameters are left out, since every tile has the same
     "state",  # address
     "state_count",
     "has_current",
     "has_leak",
     "norm_exp",
-    "graded",
     "readout",
     "inclusive",
     "floor",
@@ -75,6 +80,8 @@ SYNAPSES = _record(
     "shift",  # the weights count 2**shift times
     "runs",  # address; (positions, runs, 3): source neurons from, to, and the step from neuron to weight row
     "run_count",
+    "run_length",  # where no border clips it
+    "patterns",  # address; for a small kernel, int16 sums as (runs, lookups, patterns, width)
 )
 
 CALL = _record(
@@ -88,12 +95,14 @@ CALL = _record(
     "memory",  # address; every stage's state
     "rest",  # address; what `memory` holds when a sample starts
     "memory_size",
+    "list_size",  # of `rows` and `values`, for one step
     "sample",  # where the kernel is
     "step",
     # Addresses of scratch space.
     "drive",  # a tile's summed input at each step of a span
     "output",  # a tile's output at one step
-    "rows",  # the events that one position sees
+    "rows",  # for each step of a span, a list of the events that one position sees
     "values",
+    "counts",  # the lists' lengths
     "set_bits",
 )

@@ -87,7 +87,7 @@ def _batch_size(network: Network, inputs: Inputs, recorded: int, threads: int) -
 def trace(
     network: Network, inputs: np.ndarray, steps: int | None = None, stream: bool = False
 ) -> list[np.ndarray]:
-    """Every layer's output as (samples, *shape, steps), for integers as (samples, *input shape, steps or 1)."""
+    """Each layer's output as (samples, *shape, steps), for input as (samples, *shape, steps or 1)."""
     stepper = Stepper(network)
     traces, _ = stepper.run(inputs, Inputs.of(inputs, steps).steps, stream, every_layer=True)
     stepper.close()

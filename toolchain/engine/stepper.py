@@ -15,10 +15,10 @@ from toolchain.network import INPUT, Network
 from toolchain.network.shapes import shape_text
 
 UPDATE_WORK = 50  # a neuron update takes about as long as this many synapses
-CALL_WORK = 2**31  # synapses and neuron updates in one call: the kernel cannot be interrupted
+CALL_WORK = 2**35  # synapses and neuron updates in one call: the kernel cannot be interrupted
 COUNTER_STEPS = 2**30  # the kernel counts events in 32 bits
 
-# Packing weights and touching fresh memory take longer than a sample does, so both last as long as the network.
+# Packed weights and memory take longer to make than a sample to run, so they last as long as the network.
 _prepared: WeakKeyDictionary[Network, tuple[Plan, list[Worker]]] = WeakKeyDictionary()
 
 
@@ -41,7 +41,10 @@ class Stepper:
         if network not in _prepared:
             _prepared[network] = Plan(network), []
         self._plan, self._idle = _prepared[network]
-        self._worker = self._idle.pop() if self._idle else Worker(self._plan)
+        try:
+            self._worker = self._idle.pop()
+        except IndexError:
+            self._worker = Worker(self._plan)
         self._network, self._cancel = network, cancel
         self._call_steps = max(CALL_WORK // work_per_step(network), 1)
         self._drained: Activity | None = None
@@ -82,9 +85,7 @@ class Stepper:
         synops, self._synops = np.diff(totals, prepend=self._synops), int(totals[-1])
         self._steps += len(inputs) * steps
         self._undrained_steps += len(inputs) * steps
-        shaped = (
-            unpack_neurons(t, layer.shape) for t, (_, layer) in zip(traces.values(), layers, strict=True)
-        )
+        shaped = (unpack_neurons(traces[self._plan.outputs[index]], layer.shape) for index, layer in layers)
         return [np.moveaxis(trace, 1, -1) for trace in shaped], synops
 
     def _checked(self, inputs: np.ndarray, steps: int) -> tuple[np.ndarray, bool]:
@@ -92,7 +93,8 @@ class Stepper:
         shape = self._network.input_shape
         if inputs.shape[1:] not in ((*shape, steps), (*shape, 1)) or inputs.size == 0:
             raise InputError(
-                f"input of shape {shape_text(inputs.shape)} is not samples x {shape_text(shape)} x {steps} steps"
+                f"input of shape {shape_text(inputs.shape)} is not "
+                f"samples x {shape_text(shape)} x {steps} steps"
             )
         if inputs.dtype.kind not in "biu":
             raise InputError(f"the engine takes integers, not {inputs.dtype}")
@@ -111,7 +113,7 @@ class Stepper:
             shape = network.shape_of(source)
             if source not in outputs or (source != INPUT and network.layers[source].neuron.is_readout):
                 return np.zeros(shape, np.int64)
-            return unpack_neurons(counts[outputs[source]], shape).astype(np.int64, order="C")
+            return unpack_neurons(counts[outputs[source]], shape).astype(np.int64)
 
         by_layer = tuple(overflows[stage] for stage in self._plan.neurons)
         layers = tuple(map(events, range(len(network.layers))))

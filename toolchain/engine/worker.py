@@ -5,12 +5,12 @@ import numpy as np
 from toolchain.engine.events import SET_BITS, slot_size
 from toolchain.engine.kernel import compiled
 from toolchain.engine.lanes import LANES
-from toolchain.engine.packing import aligned_zeros
-from toolchain.engine.plan import Fields, Plan
-from toolchain.engine.records import CALL, RELAY, ROUTE, STAGE, SYNAPSES
-from toolchain.engine.synapses import BLOCK_WIDTHS
+from toolchain.engine.packing import aligned_zeros, whole
+from toolchain.engine.plan import Plan
+from toolchain.engine.records import CALL, RELAY, ROUTE, STAGE, SYNAPSES, Fields
+from toolchain.engine.sums import BLOCK_WIDTHS
+from toolchain.engine.synapses import COPIED, LONGEST_SPAN
 
-LONGEST_SPAN = 32
 SPAN_NEURON_STEPS = 2**25  # bounds the event lists of a very large network
 
 
@@ -33,11 +33,20 @@ class Worker:
         self._memory = self._lay_out_state()
         self._rest = aligned_zeros(self._memory.shape)
         tile = max(stage.fields["tile"] for stage in plan.stages) + BLOCK_WIDTHS[-1] + LANES
-        seen = max((synapses["rows"] for synapses in plan.synapses), default=0) + 2 * LANES
-        sizes = {"drive": span * tile, "output": tile, "rows": seen, "values": seen}
+        # Lists are written past their end, and lie an odd number of cache lines apart.
+        seen = whole(max((synapses["rows"] for synapses in plan.synapses), default=1)) + COPIED
+        sizes = {
+            "drive": span * tile,
+            "output": tile,
+            "rows": span * seen,
+            "values": span * seen,
+            "counts": LONGEST_SPAN,
+        }
         self._scratch = {name: aligned_zeros((size,)) for name, size in sizes.items()}
         memory = {"memory": self._memory, "rest": self._rest, "memory_size": self._memory.size}
-        self._call = _records(CALL, [{"span": span, "set_bits": SET_BITS} | self._scratch | memory])
+        self._call = _records(
+            CALL, [{"span": span, "list_size": seen, "set_bits": SET_BITS} | self._scratch | memory]
+        )
         self._synapses = _records(SYNAPSES, plan.synapses)
         self._stages = _records(
             STAGE, [s.fields | b for s, b in zip(plan.stages, self._buffers, strict=True)]
