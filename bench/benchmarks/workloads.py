@@ -1,0 +1,161 @@
+"""The networks that are timed, each with seeded input that differs from sample to sample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+from sklearn import datasets
+
+from toolchain import data, engine, load_model, netx
+from toolchain.network import Cuba, Layer, Network, Projection, Subtractive
+
+VGG16 = 64, 64, "pool", 128, 128, "pool", 256, 256, 256, "pool", 512, 512, 512, "pool", 512, 512, 512, "pool"
+
+
+@dataclass(frozen=True)
+class Workload:
+    network: Network
+    inputs: np.ndarray  # (samples, *input shape, steps or 1)
+    steps: int
+    stream: bool = False
+
+    def first(self, samples: int) -> "Workload":
+        return replace(self, inputs=self.inputs[:samples])
+
+
+def _intel(name: str) -> Path:
+    return Path(str(metadata.distribution("lava-dl").locate_file(f"tests/lava/lib/dl/netx/{name}")))
+
+
+def _drive(frame: str, samples: int, spread: int) -> np.ndarray:
+    """Intel's one camera frame, panned a pixel at a time, with sensor noise."""
+    image = np.load(_intel(frame)).squeeze().T
+    frames = np.stack([np.roll(image, shift, axis=-1) for shift in range(samples)])
+    return (frames + np.random.default_rng(0).integers(-spread, spread + 1, frames.shape))[..., None]
+
+
+def pilotnet_lif() -> Workload:
+    network = netx.read(_intel("gts/pilotnet_lif/network.net"))
+    return Workload(network, _drive("gts/pilotnet_lif/image.npy", 128, 2).astype(np.int32), 16)
+
+
+def pilotnet_sigma_delta() -> Workload:
+    network = netx.read(_intel("gts/pilotnet_sdnn/network.net"))
+    return Workload(network, _drive("gts/pilotnet_sdnn/input.npy", 256, 1).astype(np.int32), 1, stream=True)
+
+
+def mnist() -> Workload:
+    network = netx.read(_intel("mnist.net"))
+    digits = np.pad(
+        ndimage.zoom(datasets.load_digits().images[:1024] / 16, (1, 2.5, 2.5), order=1),
+        [(0, 0), (4, 4), (4, 4)],
+    )
+    inputs = data.encode(data.open_data(digits.reshape(-1, 784), network), network, kind="direct")
+    return Workload(network, inputs.read(0, inputs.samples), inputs.steps)
+
+
+def ntidigits() -> Workload:
+    spoken = np.load(_intel("gts/ntidigits/input.npy")).astype(np.int8)
+    inputs = np.stack([np.roll(spoken, (sample % 5 - 2, 37 * sample), (0, 1)) for sample in range(64)])
+    network = netx.read(_intel("gts/ntidigits/ntidigits.net"))
+    return Workload(network, inputs.reshape(64, *network.input_shape, -1), spoken.shape[-1])
+
+
+def _weights(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    return 2 * np.rint(rng.normal(0, 30, shape)).clip(-127, 127).astype(np.int32)
+
+
+def recurrent() -> Workload:
+    """700 inputs, 256 recurrent neurons and 20 outputs: the usual size for Spiking Heidelberg Digits."""
+    rng = np.random.default_rng(0)
+    into = (
+        Projection(-1, (700,), _weights(rng, 256, 700)),
+        Projection(0, (256,), _weights(rng, 256, 256) // 4 * 2),
+    )
+    hidden = Layer((256,), Cuba(1500, 1024, 410), into)
+    output = Layer(
+        (20,), Cuba(0, 1024, 410, output="voltage"), (Projection(0, (256,), _weights(rng, 20, 256)),)
+    )
+    spikes = rng.random((256, 700, 100), np.float32) < 0.05
+    return Workload(Network((700,), (hidden, output)), spikes.astype(np.int8), 100)
+
+
+def _photographs(samples: int, size: int) -> np.ndarray:
+    """Crops of scikit-learn's two photographs, as RGB in [0, 1]."""
+    rng, photos = np.random.default_rng(0), datasets.load_sample_images().images
+    corners = rng.integers(0, 427 - size, (samples, 2))
+    crops = [photos[index % 2][y : y + size, x : x + size] for index, (y, x) in enumerate(corners)]
+    return np.stack(crops).transpose(0, 3, 1, 2).astype(np.float32) / 255
+
+
+def vgg16(rate: float) -> Workload:
+    """Full width at 64x64 with random weights, each layer's threshold set for `rate` spikes a step."""
+    rng, steps = np.random.default_rng(0), 16
+    inputs = np.rint(64 * _photographs(16, 64) - 32).astype(np.int32)[..., None]
+    layers: list[Layer] = []
+    events, pool = inputs[:2], (1, 1)
+    for width in (*VGG16, "dense", "dense"):
+        if width == "pool":
+            pool = (2, 2)
+            continue
+        shape = events.shape[1:-1]
+        if width == "dense":
+            into = Projection(-1, shape, _weights(rng, 4096, np.prod(shape) // np.prod(pool)), pool=pool)
+        else:
+            into = Projection(-1, shape, _weights(rng, int(width), shape[0], 3, 3), padding=(1, 1), pool=pool)
+        neuron, events = _firing_at(rate, into, events, steps)
+        layers.append(Layer(into.output_shape, neuron, (replace(into, source=len(layers) - 1),)))
+        pool = (1, 1)
+    readout = Projection(len(layers) - 1, (4096,), _weights(rng, 10, 4096))
+    layers.append(Layer((10,), Cuba(output="voltage"), (readout,)))
+    return Workload(Network((3, 64, 64), tuple(layers)), inputs, steps)
+
+
+def _firing_at(
+    rate: float, into: Projection, events: np.ndarray, steps: int
+) -> tuple[Subtractive, np.ndarray]:
+    threshold = 2000.0
+    for _ in range(4):
+        neuron = Subtractive(round(threshold), initial=round(threshold / 2))
+        network = Network(into.source_shape, (Layer(into.output_shape, neuron, (into,)),))
+        (spikes,) = engine.trace(network, events, steps)
+        threshold = np.clip(threshold * max(spikes.mean() / rate, 0.1), 1, 2**17 - 1)
+    return neuron, spikes
+
+
+def _shipped(name: str, source: Callable[[Network], object]) -> Workload:
+    network = load_model(name)
+    inputs = data.encode(data.open_data(source(network), network), network)
+    return Workload(network, inputs.read(0, min(inputs.samples, 256)), inputs.steps)
+
+
+def _brain_waves(network: Network) -> np.ndarray:
+    """Low-pass noise of the spread that the model records."""
+    noise = ndimage.gaussian_filter1d(np.random.default_rng(0).normal(size=(256, *network.input_shape)), 4)
+    return noise / noise.std() * np.mean(network.interface.encoding.std)
+
+
+def from_file(path: Path) -> Workload:
+    """A user's network, fed spikes at one step in ten."""
+    network = load_model(path)
+    steps = network.interface.steps or 32
+    spikes = np.random.default_rng(0).random((256, *network.input_shape, steps), np.float32) < 0.1
+    return Workload(network, spikes.astype(np.int8), steps)
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "pilotnet-lif": pilotnet_lif,
+    "pilotnet-sigma-delta": pilotnet_sigma_delta,
+    "mnist": mnist,
+    "ntidigits": ntidigits,
+    "recurrent": recurrent,
+    "satellite": partial(_shipped, "satellite", lambda _: "satellite"),
+    "eurosat": partial(_shipped, "eurosat", lambda _: _photographs(64, 64)),
+    "seizure": partial(_shipped, "seizure", _brain_waves),
+    "vgg16-sparse": partial(vgg16, 0.05),
+    "vgg16-dense": partial(vgg16, 0.25),
+}
