@@ -19,19 +19,20 @@ def edited_chip(**tables):
 
 
 def single_synapses(projection):
-    """(source neuron, target neuron, input after pooling) for each non-zero weight."""
+    """(source neuron, target neuron, input after pooling, weight) for each non-zero weight."""
     p, (_, out_height, out_width) = projection, projection.output_grid
     _, height, width = as_grid(p.source_shape)
     _, pooled_height, pooled_width = p.pooled_grid
     for out, within, ky, kx in np.argwhere(p.kernel).tolist():
         channel = out // (len(p.kernel) // p.groups) * p.kernel.shape[1] + within
+        weight = p.kernel[out, within, ky, kx]
         for oy, ox in np.ndindex(out_height, out_width):
             y = oy * p.stride[0] + ky * p.dilation[0] - p.padding[0]
             x = ox * p.stride[1] + kx * p.dilation[1] - p.padding[1]
             if 0 <= y < pooled_height and 0 <= x < pooled_width:
                 for py, px in np.ndindex(p.pool):
                     source = (channel * height + y * p.pool[0] + py) * width + x * p.pool[1] + px
-                    yield source, (out * out_height + oy) * out_width + ox, (channel, y, x)
+                    yield source, (out * out_height + oy) * out_width + ox, (channel, y, x), weight
 
 
 def targets_of(network, mapping):
@@ -40,7 +41,7 @@ def targets_of(network, mapping):
     for index, layer in enumerate(network.layers):
         cores = mapping.layers[index].ravel().tolist()
         for projection in layer.projections:
-            for source, target, _ in single_synapses(projection):
+            for source, target, *_ in single_synapses(projection):
                 targets[projection.source, source].append((index, cores[target]))
     return targets
 
@@ -52,7 +53,7 @@ def recount_usage(network, mapping, chip):
         cores = cores.ravel().tolist()
         usage["neurons"].update(cores)
         for p in layer.projections:
-            axons = {(cores[target], axon) for _, target, axon in single_synapses(p)}
+            axons = {(cores[target], axon) for _, target, axon, _ in single_synapses(p)}
             usage["input_axons"].update(core for core, _ in axons)
             packing = int(chip.core.dense_packing if p.is_dense else chip.core.conv_packing)
             for core in set(cores):

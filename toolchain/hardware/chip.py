@@ -13,6 +13,7 @@ Tiles = Annotated[Constant, in_unit("tiles", whole_up_to=256)]
 Axons = Annotated[Constant, in_unit("axons", whole_up_to=10**12)]
 WeightsPerWord = Annotated[Constant, in_unit("weights/word", whole_up_to=1024)]
 Bits = Annotated[Constant, in_unit("bits", whole_up_to=32)]
+ExponentBits = Annotated[Constant, in_unit("bits", whole_up_to=8)]
 
 Numbers = Any
 """A number, or an array of them."""
@@ -65,8 +66,9 @@ class Formats(Settings):
     """The widths of the numbers that a core stores."""
 
     weight: Bits  # with the sign, if a projection has both; its weights share an exponent
+    weight_exponent: ExponentBits  # signed
     bias: Bits  # a signed mantissa
-    bias_exponent: Bits
+    bias_exponent: ExponentBits
     threshold: Bits
     delay: Annotated[Constant, in_unit("steps")]
 
@@ -105,10 +107,24 @@ class EventTime(_HopCosts):
     barrier_one_tile: Nanoseconds
     barrier_whole_chip: Nanoseconds
 
+    @model_validator(mode="after")
+    def _a_step_takes_time(self) -> "EventTime":
+        if not (self.active_update.value and self.idle_update.value):
+            raise ValueError("active_update and idle_update must be above 0")
+        if self.barrier_whole_chip.value < self.barrier_one_tile.value:
+            raise ValueError("barrier_whole_chip cannot be less than barrier_one_tile")
+        return self
+
 
 class Power(Settings):
     static_per_core: Annotated[Constant, in_unit("mW")]  # for each core in use
     uncertainty: Annotated[Constant, in_unit("factor")]  # of an energy estimate for this chip, either way
+
+    @model_validator(mode="after")
+    def _a_factor(self) -> "Power":
+        if self.uncertainty.value < 1:
+            raise ValueError("uncertainty is a factor of 1 or more")
+        return self
 
 
 class Chip(Profile):

@@ -2,9 +2,9 @@
 
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from toolchain.errors import InputError
 from toolchain.settings import Settings, read_toml, validate
@@ -13,9 +13,16 @@ from toolchain.settings import Settings, read_toml, validate
 class Constant(Settings):
     """A number, with its unit and the evidence for it."""
 
-    value: float = Field(ge=0, strict=True)
+    value: float = Field(ge=0, le=1e15, strict=True)
     unit: str
     source: str = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_bare(cls, given: Any) -> Any:
+        if not isinstance(given, dict | cls):
+            raise ValueError('write it as { value = ..., unit = "...", source = "..." }')
+        return given
 
     def __int__(self) -> int:
         return int(self.value)

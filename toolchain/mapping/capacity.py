@@ -8,6 +8,7 @@ from toolchain.network import Network
 from toolchain.network.shapes import shape_text
 
 RESOURCES = "neurons", "synapse_words", "input_axons", "output_axons"
+NEURONS, SYNAPSE_WORDS, INPUT_AXONS, OUTPUT_AXONS = range(len(RESOURCES))
 
 
 class DoesNotFit(InputError):
@@ -23,9 +24,10 @@ def check_fit(network: Network, chip: Chip, layers: list[int], holder: str, need
     """Refuse if `holder`, a part of those layers, needs more of any of `RESOURCES` than a core has."""
     for resource, need, limit in zip(RESOURCES, needs, capacity(chip), strict=True):
         if need > limit:
-            subject = " with ".join(layer_text(network, index) for index in layers)
+            several = f"layers {', '.join(map(str, layers))} do"
+            subject = f"{layer_text(network, layers[0])} does" if len(layers) == 1 else several
             raise DoesNotFit(
-                f"{subject} does not fit {chip.name}: "
+                f"{subject} not fit {chip.name}: "
                 f"{holder} needs {int(need):,} {resource.replace('_', ' ')}, a core has {limit:,}"
             )
 

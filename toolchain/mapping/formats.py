@@ -28,7 +28,7 @@ def _layer_faults(layer: Layer, formats: Formats, chip: str) -> Iterator[str]:
         return
     if (threshold := int(layer.neuron.threshold.max())) >= 2 ** int(formats.threshold):
         yield f"a threshold of {threshold:,} is beyond the {int(formats.threshold)} bits of {chip}"
-    # NetX counts a bias in units of 2**6, so its exponent starts at 6, and may move either way.
+    # A network counts its biases in units of 2**6. On the chip, each has an exponent of its own.
     bias = layer.neuron.bias.astype(np.int64).ravel() << STATE_SHIFT
     exponent = np.minimum(_trailing_zeros(bias), 2 ** int(formats.bias_exponent) - 1)
     mantissa, half = bias >> exponent, 2 ** (int(formats.bias) - 1)
@@ -48,6 +48,9 @@ def _weight_faults(projection: Projection, formats: Formats, chip: str) -> Itera
     bits = max(~low, high).bit_length() + 1 if low < 0 < high else max(-low, high).bit_length()
     if bits > int(formats.weight):
         yield f"its weights, {least:,} to {most:,}, need {bits} bits, and {chip} has {int(formats.weight)}"
+    largest = max(-least, most) * 2.0**projection.exponent
+    if largest > (limit := 2 ** (int(formats.weight) + 2 ** (int(formats.weight_exponent) - 1) - 1)):
+        yield f"a weight of magnitude {largest:,.0f} is beyond the {limit:,} that {chip} can scale to"
 
 
 def _trailing_zeros(values: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ def map_network(
         )
     if objective == "time":
         return _fastest(job, activity, fewest, min(max_cores or fewest.slots, network.neurons))
-    return _placed(job, activity, fewest)[0] if objective == "cores" else fewest
+    return _renumbered(fewest, _places(job, activity, fewest)[0]) if objective == "cores" else fewest
 
 
 def _fewest(job: Partitioner) -> Mapping:
@@ -59,14 +59,16 @@ def _fewest(job: Partitioner) -> Mapping:
     return tiled
 
 
-def _placed(job: Partitioner, activity: Activity, mapping: Mapping) -> tuple[Mapping, Routes]:
+def _places(job: Partitioner, activity: Activity, mapping: Mapping) -> tuple[np.ndarray, Routes]:
+    """A new number for each core of a partition, and the routes under the old numbers."""
     _, routes = wire(job.network, activity, mapping, job.chip, job.synapses)
-    hedged_routes = replace(routes, messages=routes.messages + even_events(activity) * routes.axons)
-    places = place(hedged_routes, mapping.cores, mapping.slots, job.chip).astype(np.int32)
-    return (
-        replace(mapping, layers=tuple(places[cores] for cores in mapping.layers)),
-        replace(routes, source=places[routes.source], target=places[routes.target]),
-    )
+    # Axons that were silent count too, since other input may wake them.
+    planned = replace(routes, messages=routes.messages + even_events(activity) * routes.axons)
+    return place(planned, mapping.cores, mapping.slots, job.chip), routes
+
+
+def _renumbered(mapping: Mapping, places: np.ndarray) -> Mapping:
+    return replace(mapping, layers=tuple(places.astype(np.int32)[cores] for cores in mapping.layers))
 
 
 def _fastest(job: Partitioner, activity: Activity, fewest: Mapping, budget: int) -> Mapping:
@@ -75,9 +77,13 @@ def _fastest(job: Partitioner, activity: Activity, fewest: Mapping, budget: int)
     measured_s, planned_s = (neuron_seconds(chip, load, job.synapses) for load in (activity, plan))
     costs = [(s, send_s(chip, plan, e.ravel())) for s, e in zip(planned_s, plan.events, strict=True)]
 
-    def timed(mapping: Mapping) -> tuple[float, Mapping]:
-        mapping, routes = _placed(job, activity, mapping)
-        return time_step(chip, activity, mapping, routes, measured_s).step_s, mapping
+    def timed(partition: Mapping) -> tuple[float, Mapping]:
+        """Fewer hops can still crowd one link, so the layers' own order is tried as well."""
+        places, routes = _places(job, activity, partition)
+        moved = replace(routes, source=places[routes.source], target=places[routes.target])
+        trials = (_renumbered(partition, places), moved), (partition, routes)
+        steps = [time_step(chip, activity, *trial, measured_s).step_s for trial in trials]
+        return min(steps), trials[np.argmin(steps)][0]
 
     (best_s, best), cores, misses = timed(fewest), fewest.cores, 0
     while misses < 2:
@@ -96,7 +102,7 @@ def _balanced(
     best, whole_s = fewest, sum(update.sum() + send.sum() for update, send in costs)
     low, high = whole_s / budget, 2 * whole_s
     while high > 1.03 * low:
-        core_s = np.sqrt(low * high)
+        core_s = min(np.sqrt(low * high), 1.3 * low)  # the answer is seldom far above a perfect balance
         shares = [(update / core_s, send / core_s) for update, send in costs]
         try:
             best, high = job.partition(shares=shares, max_cores=budget), core_s

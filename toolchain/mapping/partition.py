@@ -8,7 +8,7 @@ import numpy as np
 from toolchain.hardware import Chip
 from toolchain.limits import LIMITS
 from toolchain.mapping.assignment import Mapping
-from toolchain.mapping.capacity import DoesNotFit, capacity, check_fit
+from toolchain.mapping.capacity import NEURONS, OUTPUT_AXONS, DoesNotFit, capacity, check_fit
 from toolchain.mapping.sweep import Sweep, plain_sweep, tiled_sweep
 from toolchain.mapping.synapses import Reach, Synapses
 from toolchain.network import INPUT, Network
@@ -16,8 +16,8 @@ from toolchain.network import INPUT, Network
 Shares = tuple[np.ndarray, np.ndarray]
 """For each neuron, the share of a core's time that it takes to update, and to send to one core."""
 
-ADDITIVE = [0, 3, 4]
-"""Room is `RESOURCES` and then time. Neurons, output axons and time add up neuron by neuron."""
+TIME = -1  # a core's room is its `RESOURCES`, and then the share of its time that is free
+ADDITIVE = [NEURONS, OUTPUT_AXONS, TIME]  # these add up neuron by neuron; words and input axons are shared
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +129,8 @@ class Partitioner:
                 raise DoesNotFit(f"the network needs more than {max_cores:,} cores of {self.chip.name}")
             run = spout.take(core.room)
             if run is None and (core.room == empty).all():
-                check_fit(
-                    self.network, self.chip, [index], "one neuron", spout.run_to(spout.start + 1).needs[:-1]
-                )
+                first = spout.run_to(spout.start + 1)
+                check_fit(self.network, self.chip, [index], "one neuron", first.needs[:TIME])
                 run = spout.take(empty, anywhere=True)
             if run:
                 yield run, OpenCore(core.number, core.room - run.needs)

@@ -1,7 +1,6 @@
 """What a mapping asks of each core, and which cores talk to which. Exact for any assignment of neurons."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from toolchain.activity import Activity
 from toolchain.hardware import Chip
 from toolchain.mapping.assignment import Mapping
-from toolchain.mapping.capacity import RESOURCES, capacity, check_fit
+from toolchain.mapping.capacity import OUTPUT_AXONS, RESOURCES, capacity, check_fit
 from toolchain.mapping.synapses import Synapses
 from toolchain.network import INPUT, Network
 
@@ -33,7 +32,7 @@ def wire(
     found = [np.zeros((5, 0), np.int64)]
     for core, parts in _parts_by_core(mapping):
         reaches = [(s.source, s.reach(neurons)) for index, neurons in parts.items() for s in synapses[index]]
-        usage[:3, core] = (
+        usage[:OUTPUT_AXONS, core] = (
             sum(map(len, parts.values())),
             sum(reach.synapse_words for _, reach in reaches),
             sum(reach.input_axons for _, reach in reaches),
@@ -41,19 +40,23 @@ def wire(
         check_fit(network, chip, list(parts), f"core {core}", usage[:, core])
         for layer in sorted({source for source, _ in reaches} - {INPUT}):
             senders = _union([reach.sources for source, reach in reaches if source == layer])
-            homes = mapping.layers[layer].ravel()[senders]
-            axons = np.bincount(homes)
-            messages = totals(homes, activity.events[layer].ravel()[senders])
-            sources = np.flatnonzero(axons)
-            found.append(
-                np.stack(np.broadcast_arrays(layer, sources, core, axons[sources], messages[sources]))
-            )
+            found.append(_routes_into(core, layer, senders, mapping, activity))
     routes = Routes(*np.concatenate(found, axis=1))
-    usage[3] = totals(routes.source, routes.axons, mapping.slots)
-    for core in np.flatnonzero(usage[3] > capacity(chip)[3])[:1]:
+    usage[OUTPUT_AXONS] = totals(routes.source, routes.axons, mapping.slots)
+    for core in np.flatnonzero(usage[OUTPUT_AXONS] > capacity(chip)[OUTPUT_AXONS])[:1]:
         layers = np.unique(routes.layer[routes.source == core]).tolist()
         check_fit(network, chip, layers, f"core {core}", usage[:, core])
     return usage, routes
+
+
+def _routes_into(
+    core: int, layer: int, senders: np.ndarray, mapping: Mapping, activity: Activity
+) -> np.ndarray:
+    """The fields of `Routes`, as rows, for those neurons of a layer that have a target on the core."""
+    homes = mapping.layers[layer].ravel()[senders]
+    axons, messages = np.bincount(homes), totals(homes, activity.events[layer].ravel()[senders])
+    sources = np.flatnonzero(axons)
+    return np.stack(np.broadcast_arrays(layer, sources, core, axons[sources], messages[sources]))
 
 
 def totals(owners: np.ndarray, counts: np.ndarray, size: int = 0) -> np.ndarray:
@@ -65,7 +68,7 @@ def _union(sets: list[np.ndarray]) -> np.ndarray:
     return sets[0] if len(sets) == 1 else np.unique(np.concatenate(sets))
 
 
-def _parts_by_core(mapping: Mapping) -> Iterator[tuple[int, dict[int, np.ndarray]]]:
+def _parts_by_core(mapping: Mapping) -> list[tuple[int, dict[int, np.ndarray]]]:
     """Each core in use, with the flat indices of the neurons that it holds of each layer."""
     parts: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for index, (cores, used) in enumerate(zip(mapping.layers, mapping.layer_cores, strict=True)):
@@ -73,4 +76,4 @@ def _parts_by_core(mapping: Mapping) -> Iterator[tuple[int, dict[int, np.ndarray
         starts = np.searchsorted(cores.ravel()[order], used)
         for core, neurons in zip(used.tolist(), np.split(order, starts[1:]), strict=True):
             parts[core][index] = neurons
-    return iter(sorted(parts.items()))
+    return sorted(parts.items())

@@ -1,0 +1,110 @@
+"""Intel's PilotNet against its run on a real Loihi 2. With `-s`, this prints the figures of the docs."""
+
+# ruff: noqa: T201
+
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from toolchain import netx
+from toolchain.activity import Inputs
+from toolchain.energy import price
+from toolchain.engine import simulate
+from toolchain.hardware import load_chip
+from toolchain.mapping import load_mapping, map_network
+from toolchain.profiler import count
+
+CHIP = load_chip("loihi2")
+BLOCK_COLUMNS = 16, 4, 4, 8, 8, 16
+CHIP_COUNTERS = {2: 1.312e9, 3: 1.511e9, 4: 5.282e8, 5: 5.131e8}  # over 10,000 steps, by layer
+
+
+def intel_partition(network):
+    """Blocks of whole columns, the first dense layer in twelve parts, and cores numbered in order."""
+    columns = [np.indices(x.shape)[2] // n for x, n in zip(network.layers, BLOCK_COLUMNS, strict=False)]
+    parts = [*columns, np.arange(100) * 12 // 100, *(np.zeros(x.shape, int) for x in network.layers[7:])]
+    firsts = np.cumsum([0, *(part.max() + 1 for part in parts)])
+    return {f"layer{index}": firsts[index] + part for index, part in enumerate(parts)}
+
+
+@pytest.fixture(scope="module")
+def pilotnet(intel_networks, tmp_path_factory):
+    folder, path = intel_networks / "gts" / "pilotnet_lif", tmp_path_factory.mktemp("intel") / "intel.npz"
+    network, frame = netx.read(folder / "network.net"), np.load(folder / "image.npy").T
+    np.savez(path, **intel_partition(network))
+
+    def run(currents):
+        return simulate(
+            network, Inputs.of(currents.astype(np.int32)[None, ..., None], 16), threads=1
+        ).activity
+
+    ours = cache(lambda objective: map_network(network, CHIP, run(frame), objective=objective))
+    return SimpleNamespace(
+        network=network, frame=frame, run=run, ours=ours, intel=load_mapping(path, network, CHIP)
+    )
+
+
+def against_intel(pilotnet, currents):
+    """Our hops on the fewest cores, and our busiest core on the whole chip, each over Intel's."""
+    activity = pilotnet.run(currents)
+    mappings = pilotnet.intel, pilotnet.ours("cores"), pilotnet.ours("time")
+    intel, fewest, fastest = (count(pilotnet.network, activity, mapping, CHIP) for mapping in mappings)
+    ratios = (
+        fewest.layers.hops.sum() / intel.layers.hops.sum(),
+        fastest.busiest_core_synops / intel.busiest_core_synops,
+    )
+    print("\nhops {:.2f}, busiest core {:.2f}".format(*ratios))
+    return ratios
+
+
+def test_silent_input_matches_the_chips_counters_and_its_measured_energy(pilotnet):
+    network, intel, activity = pilotnet.network, pilotnet.intel, pilotnet.run(0 * pilotnet.frame)
+    counts = count(network, activity, intel, CHIP)
+    ours = {
+        layer: int(counts.cores.synops[intel.layer_cores[layer][0]]) * 10_000 // 16 for layer in CHIP_COUNTERS
+    }
+    words = [round(counts.utilisation["synapse_words"][cores[0]] * 12_000) for cores in intel.layer_cores]
+    energy = price(network, activity, counts, CHIP)
+    print(f"\n{ours}\nwords {words}\n{1 / counts.sample_s:.0f} frames/s\n{energy.chip}")
+    assert intel.cores == 74
+    assert ours == pytest.approx(CHIP_COUNTERS, rel=0.01)
+    assert 0.56e-3 < energy.energy_j["chip"] < 1.09e-3
+    assert 416 < 1 / counts.sample_s < 1.5 * 409  # the step time is a lower bound
+
+
+def test_fewer_cores_than_intels_compiler(pilotnet):
+    for objective in "cores", "time", "sequential":
+        mapping = pilotnet.ours(objective)
+        counts = count(pilotnet.network, pilotnet.run(pilotnet.frame), mapping, CHIP)
+        print(f"\n{objective}: {mapping.cores} cores, {counts.layers.six()}, step {counts.step_s:.3g} s")
+    assert pilotnet.ours("cores").cores <= 74
+    assert pilotnet.ours("time").chips == 1
+
+
+OTHER_FRAMES = {
+    "half turn": lambda frame: frame[:, ::-1, ::-1],
+    "colours swapped": lambda frame: frame[::-1],
+    "rolled down": lambda frame: np.roll(frame, 22, axis=1),
+    "brighter": lambda frame: frame + 10,
+    "noisy": lambda frame: frame + np.random.default_rng(1).integers(-15, 16, frame.shape),
+}
+
+
+@pytest.mark.parametrize("change", OTHER_FRAMES)
+def test_half_the_hops_and_half_the_busiest_core_on_frames_that_the_mapper_never_saw(pilotnet, change):
+    assert max(against_intel(pilotnet, OTHER_FRAMES[change](pilotnet.frame))) <= 0.5
+
+
+def test_the_same_on_satellite_pictures(pilotnet, public_data):
+    for first in (min(folder.iterdir()) for folder in sorted((public_data / "eurosat").glob("*/"))):
+        pixels = np.asarray(Image.open(first).resize((200, 66))).transpose(2, 0, 1)
+        assert max(against_intel(pilotnet, np.rint(40 * (pixels / 127.5 - 1) + 36))) <= 0.5
+
+
+def test_a_negative_image_still_gains_though_its_busiest_core_is_not_halved(pilotnet):
+    hops, busiest = against_intel(pilotnet, 77 - pilotnet.frame)
+    assert hops <= 0.5
+    assert busiest < 0.65
