@@ -32,7 +32,8 @@ def load(path: Path | str) -> Tree:
     if not h5py.is_hdf5(path):
         raise InputError("it is not an HDF5 file")
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Through Python, so that neither a lock nor another handle (stock netx keeps one) matters.
+        with Path(path).open("rb") as raw, h5py.File(raw, "r") as file:
             _check_headers(file)
             return _contents(file)
     except InputError:
