@@ -9,7 +9,7 @@ import numpy as np
 
 from toolchain import neurobench
 from toolchain.activity import Activity
-from toolchain.data.metrics import score
+from toolchain.data.metrics import score_samples
 from toolchain.errors import CheckFailed
 from toolchain.mapping import Mapping
 from toolchain.network import Network
@@ -57,7 +57,7 @@ def describe(job: OpenJob, outcome: Outcome) -> dict[str, Any]:
         "samples": int(activity.samples),
         "steps": int(activity.steps),
         "depth": network.depth,
-        "metrics": score(network.interface, simulation.outputs, outcome.labels),
+        "metrics": score_samples(network.interface, simulation.outputs, job.samples),
         "overflows": None if activity.overflows is None else int(sum(activity.overflows)),
         "neurobench": neurobench.metrics(network, activity),
     }
