@@ -32,12 +32,13 @@ class Encoding:
 class Readout:
     """How the last layer's output over a window becomes the answer: scale * reduced + offset, per output.
 
-    `sum` adds the steps from `first_step` on, `last` takes the final one, and `softmax` counts the spikes of
-    a generator that fires at each step with the softmax of the scaled voltage. Left open, the kind is `last`
-    for a readout neuron and `sum` otherwise. `groups` averages the neurons in that many equal runs.
+    `sum` adds the steps from `first_step` on, `mean` averages them, `last` takes the final one, and `softmax`
+    counts the spikes of a generator that fires at each step with the softmax of the scaled voltage. Left
+    open, the kind is `last` for a readout neuron and `sum` otherwise. `groups` averages the neurons in that
+    many equal runs.
     """
 
-    kind: Literal["sum", "last", "softmax"] | None = None
+    kind: Literal["sum", "mean", "last", "softmax"] | None = None
     first_step: int = 0
     groups: int | None = None
     scale: tuple[float, ...] = (1.0,)

@@ -24,6 +24,8 @@ def read_out(network: Network, trace: np.ndarray) -> np.ndarray:
     window = trace[..., readout.first_step :]
     if kind == "softmax":
         return np.stack([_softmax_spikes(scaled(np.moveaxis(sample, -1, 0))) for sample in window])
+    if kind == "mean":
+        return scaled(window.mean(axis=-1))
     return scaled(window[..., -1] if kind == "last" else window.sum(axis=-1, dtype=np.int64))
 
 
