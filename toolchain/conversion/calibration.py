@@ -1,7 +1,7 @@
 """Thresholds, weights and biases, fitted stage by stage to the real spikes of the stages before.
 
-Each method gives a graph in units of thresholds, where every threshold is 1 and a hidden value is a firing rate,
-and the thresholds in the CNN's units. `events` are the input's, as (samples, steps or 1, channels, height, width).
+Each method gives a graph in units of thresholds, where every threshold is 1 and a hidden value is a firing
+rate, and the thresholds in the CNN's units. Events are (samples, steps or 1, channels, height, width).
 """
 
 import math
@@ -68,7 +68,7 @@ def fit_to_spikes(graph: Graph, values: ByStage, events: Tensor, spiking: Spikin
 
 
 def _closest_levels(sums: Tensor, wanted: Tensor, peaks: Tensor, levels: int) -> tuple[Tensor, Tensor]:
-    """For each channel, the threshold whose levels lose least, and the change of bias that ends the mean error."""
+    """Each channel's threshold whose levels lose least, and the shift of bias that ends its mean error."""
 
     def counted(values: Tensor, threshold: Tensor) -> Tensor:
         return (values * (levels / threshold)).round_().clamp_(0, levels).mul_(threshold / levels)

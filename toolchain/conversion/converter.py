@@ -125,7 +125,7 @@ def _interface(graph: Graph, samples: Samples, options: Options) -> Interface:
 
 
 def _matched(samples: Samples, interface: Interface, graph: Graph) -> Samples:
-    """Check the labels against the outputs before any work. All that matters of a network is its last layer."""
+    """Check the labels before any work, against a stand-in network with the same outputs."""
     outputs = (math.prod(graph.stages[-1].grid),)
     return match_labels(samples, Network(outputs, (Layer(outputs, Subtractive(1)),), interface))
 

@@ -108,7 +108,7 @@ def _errors(conversion: Conversion, samples: Samples) -> dict[int, tuple[str, fl
     for sample in events:
         for kept, trace in zip(means, engine.trace(network, sample[None], inputs.steps), strict=True):
             kept.append(trace[..., readout.first_step :].mean(axis=-1))
-            if kept is means[-1] and readout.kind != "sum":
+            if kept is means[-1] and readout.kind != "mean":
                 kept[-1] = trace[..., -1]
     errors = {}
     for stage, (layer, unit) in conversion.places.items():

@@ -70,7 +70,7 @@ def refitted(
 
 
 def _ridge(inputs: Tensor, targets: Tensor) -> Tensor:
-    """Regression whose penalty is chosen on the last quarter of the samples. Zero if none of them helps there."""
+    """Regression whose penalty is chosen on the last quarter of the samples. Zero if none helps there."""
     inputs, targets = inputs - inputs.mean(1, keepdim=True), targets - targets.mean(1, keepdim=True)
     cut = inputs.shape[1] * 3 // 4
     first, last = inputs[:, :cut], inputs[:, cut:]

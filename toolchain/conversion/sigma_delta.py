@@ -1,6 +1,6 @@
-"""The sigma-delta target, within what stock netx loads: even 8-bit weights with no exponent, and 24-bit states.
+"""The sigma-delta target, as stock netx loads it: even 8-bit weights with no exponent, and 24-bit states.
 
-A weight of 64 passes an event on at its size, so weights that fill 8 bits multiply the signal by far more than
+A weight of 64 passes an event on at its size, so weights that fill 8 bits multiply the signal by more than
 24 bits have room for, and those that keep its size have only two or three bits. Compensated rounding makes up
 for most of that. Where it is not enough, and at every pooling, a relay layer scales the signal down first.
 """
@@ -26,7 +26,7 @@ SHRINKINGS = (1, 4, 16)  # tried in turn: a small signal suffers more from the b
 
 @dataclass
 class _Chain:
-    """The layers so far. By layer: what it has sent on the calibration samples, and the worth of a unit of that."""
+    """The layers so far, what each has sent on the calibration samples, and the worth of a unit of it."""
 
     inputs: Tensor
     layers: list[Layer] = field(default_factory=list)
@@ -51,7 +51,7 @@ class _Chain:
 
 
 def total_sent(layers: list[Layer] | tuple[Layer, ...], inputs: np.ndarray, steps: int = 1) -> np.ndarray:
-    """The sum of the last layer's events, those before its window included: its activation as others see it."""
+    """The sum of the last layer's events, before its window too: its activation as others see it."""
     shape = layers[-1].shape
     copying = Projection(len(layers) - 1, shape, np.ones((shape[0], 1, 1, 1)), groups=shape[0])
     meter = Layer(as_grid(shape), SigmaDelta(role="output"), (copying,))
@@ -63,9 +63,9 @@ def total_sent(layers: list[Layer] | tuple[Layer, ...], inputs: np.ndarray, step
 def sigma_delta_layers(
     graph: Graph, values: dict[int, Tensor], inputs: Tensor, threshold: float
 ) -> tuple[list[Layer], dict[int, tuple[int, Tensor]], Tensor]:
-    """The layers; each stage's layer and unit; and the bias that the readout must add, as its neurons have none.
+    """The layers; each stage's layer and unit; and the bias that the readout adds, as its neurons cannot.
 
-    The graph reads the host's integers, `inputs`. `threshold` is the least change sent, as a share of a peak.
+    The graph reads the host's integers, `inputs`. `threshold` is the least change sent, over the peak.
     """
     chain, mantissa = _Chain(inputs), round(threshold * PEAK_EVENT / UNITY)
     unit = torch.full(graph.input_shape[:1], 1 / UNITY)
@@ -129,7 +129,7 @@ def _relay(chain: _Chain, source: int, pool: tuple[int, int], peak: float) -> in
 def _quantised(
     stage: Stage, sent: dict[int, Tensor], spots: Places, is_last: bool
 ) -> tuple[Stage, Tensor, Tensor, float]:
-    """The stage in whole numbers, each channel's sigma per unit of the CNN, sigma with its bias, and the error."""
+    """The stage in integers, each channel's sigma per unit of the CNN, sigma plus bias, and the error."""
     exact = stage(sent)
     peaks = (exact.abs().amax((0, 2, 3))).maximum((exact - stage.bias).abs().amax((0, 2, 3)))
     gains = PEAK_EVENT * UNITY / peaks.clamp(min=peaks.median().item() / 4 or 1)

@@ -53,7 +53,7 @@ def as_module(model: nn.Module | Path | str) -> nn.Module:
 
 
 def open_for(model: nn.Module, data: Any, shape: Shape | None = None) -> Samples:
-    """Samples that are held over the window. Without `shape`, the model's first conv says how many channels."""
+    """Samples with no time axis. Without `shape`, the model's first conv says how many channels."""
     shape = shape or getattr(model, "sample_shape", None)
     samples = open_data(data, shape=shape, timed=False)
     if samples.steps not in (None, 1):

@@ -1,4 +1,4 @@
-"""A graph with a stepped activation in place of each ReLU, to be fine-tuned for a window of very few steps."""
+"""A graph with a stepped activation in place of each ReLU, to be fine-tuned for very few steps."""
 
 import math
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ def stepped(currents: Sequence[Tensor], spiking: Spiking) -> list[Tensor]:
 
 
 class SteppedGraph(nn.Module):
-    """A graph whose activations are spikes over a few steps, so that training meets their rounding and timing.
+    """A graph whose activations are spikes, so that training meets their rounding and their timing.
 
     A batch norm before each activation stands for threshold and bias, and is folded away afterwards.
     """

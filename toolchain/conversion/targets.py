@@ -98,7 +98,7 @@ def _summed(
     graph: Graph, inputs: Tensor, spiking: Spiking, encoding: Encoding, thresholds: dict[int, Tensor]
 ) -> Built:
     layers, unit = spiking_layers(graph, inputs, spiking, integrates=False)
-    readout = Readout("sum", spiking.first_step, scale=_per_output(graph, unit / spiking.levels))
+    readout = Readout("mean", spiking.first_step, scale=_per_output(graph, unit))
     places = {index: (index, worth) for index, worth in enumerate([*thresholds.values(), unit])}
     return Built(
         Network(graph.input_shape, tuple(layers), Interface(spiking.steps, encoding, readout)), places

@@ -52,7 +52,7 @@ SUPPORTED = "1-D and 2-D convs, linear layers, ReLU, batch norm, dropout, averag
 
 
 def trace(model: nn.Module, samples: Tensor) -> tuple[Graph, str]:
-    """The graph of a model in eval mode, checked on these samples, and the name of any last softmax left out."""
+    """The graph of a model in eval mode, checked on these samples, and any last softmax left out."""
     with torch.no_grad():
         expected = model(samples.clone())
         shape, example = tuple(samples.shape[1:]), samples[:1].clone()

@@ -1,11 +1,13 @@
 """Training an ordinary CNN from a recipe. `toolchain.conversion.route` goes on to convert it."""
 
+import inspect
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from toolchain.data.samples import Samples
@@ -24,6 +26,16 @@ STATISTICS_SAMPLES = 1024
 class CnnModel(Model):
     architecture: Literal["vgg", "resnet"] | None = None
     weights: str | None = None  # the cnn.pt of an earlier run, to convert in place of training
+
+    @model_validator(mode="after")
+    def _options_are_known(self) -> "CnnModel":
+        if self.architecture:
+            known = [*inspect.signature(ARCHITECTURES[self.architecture]).parameters][2:]
+            if unknown := [key for key in self.options if key not in known]:
+                raise ValueError(
+                    f"options.{unknown[0]} is unknown: {self.architecture} takes {', '.join(known)}"
+                )
+        return self
 
 
 class CnnData(Data):

@@ -12,7 +12,7 @@ from toolchain.network.shapes import shape_text
 
 
 class Normalised(nn.Module):
-    """A model that takes samples of `shape` as they are read. A signal's (channels, 1, length) suits a Conv1d."""
+    """A model that takes samples of `shape` as they are read, even (channels, 1, length) for a Conv1d."""
 
     mean: Tensor
     std: Tensor
