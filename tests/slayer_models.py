@@ -31,6 +31,8 @@ def warmed(blocks, inputs):
         for _ in range(4):
             model(inputs)
         for block in blocks:
+            if getattr(block, "neuron", None):
+                block.neuron.clamp()
             if getattr(block, "delay", None) is not None:
                 block.delay.delay.uniform_(0, 4)
     return model.eval()
@@ -101,6 +103,7 @@ def random_model(seed):
         blocks.append(
             cuba.Conv(lif(), shape[0], 4, 1, **PLAIN) if is_image else cuba.Dense(lif(), shape[0], 9, **PLAIN)
         )
+        blocks[-1].synapse.weight.data[0].abs_()
     for _ in range(int(rng.integers(1, 3)) * is_image):
         (family, parameters), (channels, *pixels) = neuron(), size()
         if maybe():

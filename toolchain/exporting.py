@@ -82,7 +82,7 @@ def _host_input(network: Network, data: Any) -> np.ndarray:
         is_graded = encoding.kind in ("direct", "delta")
         return np.rint(values * encoding.scale + encoding.offset if is_graded else values).astype(np.int32)
     inputs = encode(_few(open_data(data, network)), network)
-    values = inputs.read(0, inputs.count)
+    values = inputs.read(0, inputs.samples)
     return np.broadcast_to(values, (*values.shape[:-1], inputs.steps)).astype(np.int32)
 
 

@@ -29,8 +29,8 @@ def seeded():
 
 
 def assert_agrees(model, inputs, path, host=None):
-    expected = slayer_outputs(model, inputs)
     network = netx.read(slayer_export(model, path))
+    expected = slayer_outputs(model, inputs)
     traces = engine.trace(network, inputs.int().numpy() if host is None else host)
     for name, ours, theirs in zip(network.names, traces, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs, name)

@@ -25,6 +25,10 @@ from toolchain.netx.schema import (
 )
 
 
+class InputShapeUnknown(InputError):
+    """The file leaves its input's shape open, which the data may settle."""
+
+
 def read(path: Path | str, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape | None = None) -> Network:
     """The network that SLAYER computes for this file.
 
@@ -38,7 +42,7 @@ def read_with_records(path: Path | str, spike_exp: int, input_shape: Shape | Non
         file = parse(hdf5.load(path))
         return to_network(file, spike_exp, input_shape), file
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
 
 
 def to_network(file: NetFile, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape | None = None) -> Network:
@@ -49,7 +53,7 @@ def to_network(file: NetFile, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Sha
             chain = chain or _Chain(_input_shape(file, input_shape), spike_exp)
             chain.add(record, is_first=name == "0")
         except InputError as error:
-            raise InputError(f"layer/{name} ({record.type}): {error}") from None
+            raise type(error)(f"layer/{name} ({record.type}): {error}") from None
     assert chain is not None
     return Network(chain.input_shape, tuple(chain.layers), _interface(file, chain.averages))
 
@@ -170,9 +174,9 @@ def _image_shape(first: Weighted) -> Shape:
     channels = channels if first.type == "pool" else kernel.shape[1] * (first.groups or 1)
     shape = (channels, *least.tolist())
     if (stride > 1).any():
-        raise InputError(
+        raise InputShapeUnknown(
             f"the file does not record the shape of its input, and several fit ({shape_text(shape)} is "
-            "one). Export the model with `bench export --input-shape`, or give it an Input block"
+            "one): give it with --input-shape"
         )
     return shape
 

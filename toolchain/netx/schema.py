@@ -226,7 +226,7 @@ def parse_additions(tree: Any) -> Additions:
 
 
 def additions_for(interface: Interface, origin: str = "") -> Additions:
-    text = json.dumps(asdict(interface), default=np.generic.item)
+    text: Any = json.dumps(asdict(interface), default=np.generic.item)
     return Additions(version=VERSION, interface=text, origin=origin or None)
 
 

@@ -117,8 +117,8 @@ class Graph:
         return _the_one(own, "Input", where), _the_one(own, "Output", where)
 
     def _routes_into(self, target: Node) -> list[Route]:
-        routes, open_ends = [], [(target, ())]
-        through: tuple[Node, ...]
+        routes = []
+        open_ends: list[tuple[Node, tuple[Node, ...]]] = [(target, ())]
         while open_ends:
             node, through = open_ends.pop(0)
             if not node.sources:

@@ -1,6 +1,7 @@
 """Loading saved weights into a SLAYER model that has not run yet."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -27,6 +28,7 @@ def _make_room(model: nn.Module, saved: dict[str, torch.Tensor]) -> None:
         is_lazy = tensor.shape == (1,) or name.endswith("_state")
         if is_lazy and name in saved:
             tensor.data = saved[name].clone()
+    module: Any
     for module in model.modules():
         if isinstance(module, slayer.axon.Delay):
             module.init = True

@@ -65,7 +65,7 @@ def input_shape_of(model: nn.Module) -> Shape | None:
         if shape := getattr(block, "input_shape", None):
             return tuple(shape)
         if kind_of(block) not in (None, "Input"):
-            synapse = getattr(block, "synapse", None) or getattr(block, "input_synapse", None)
+            synapse: Any = getattr(block, "synapse", None) or getattr(block, "input_synapse", None)
             if kind_of(block) in ("Dense", "Recurrent", "Affine", "Output") and hasattr(synapse, "weight"):
                 size = tuple(synapse.weight.shape[1:4])
                 return size[:1] if size[1:] == (1, 1) else size
