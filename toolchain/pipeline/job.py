@@ -13,6 +13,7 @@ from toolchain.data import Samples, dark_pixel_ratio, encode, open_data
 from toolchain.errors import InputError
 from toolchain.network import Network, Shape
 from toolchain.network.shapes import shape_text
+from toolchain.netx import InputShapeUnknown
 from toolchain.pipeline.models import DEFAULT_MODEL, Model, open_model
 from toolchain.pipeline.outcome import Outcome
 
@@ -45,7 +46,12 @@ class Job:
     def open(self) -> "OpenJob":
         reading = {name: getattr(self, name) for name in ("spike_exp", "input_shape", "dt", "reset")}
         is_graded = self.encode in ("direct", "delta")
-        model = open_model(self.model, **reading, input_scale=NIR_GRADED_ONE if is_graded else 1)
+        try:
+            model = open_model(self.model, **reading, input_scale=NIR_GRADED_ONE if is_graded else 1)
+        except InputShapeUnknown:
+            if self.data is None:
+                raise
+            return replace(self, input_shape=open_data(self.data, split=self.split).shape).open()
         source = model.network.interface.data if self.data is None else self.data
         if source is None:
             raise InputError(
