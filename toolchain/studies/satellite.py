@@ -1,7 +1,8 @@
-"""The satellite position study of Hoefflin and Wassner (arXiv 2508.19654): its Tables 1 and 2, and findings."""
+"""The satellite position study of Hoefflin and Wassner (arXiv 2508.19654): its tables and findings."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -25,8 +26,16 @@ FRAMES = 120
 PAPER_RATIOS = (0.35, 0.51, 0.59, 0.65, 0.69, 0.85, 0.87, 0.90, 0.95, 0.99)
 PAPER_MSE_RATIO = 62.0 / 55.2
 COMPARABLE_MSE_RATIO = 1.25
+NOTES = (
+    "The images are synthetic and our own. The paper's network, T and constants are not published, so only "
+    "ratios can be compared.",
+    "The CNN's errors and activation densities were recorded in training, so its energy is the same for "
+    "every sequence.",
+    "Energies use the 45nm and classical profiles. On a classical architecture (CA) the SNN fetches its "
+    "weights at every step. NDA is the paper's Eq. 2, and profiled prices counted events on loihi2's mesh.",
+)
 
-Rows = list[dict[str, float]]
+Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -40,9 +49,6 @@ def run(
 ) -> Study:
     """Table 1 for both built-in models, and Table 2 for the first. `samples` is a sequence's frames there."""
     networks = {str(name): load_model(name) for name in ([model] if model else MODELS)}
-    for name, network in networks.items():
-        if network.interface.data != "satellite" or network.interface.cnn is None:
-            raise InputError(f"{name} was not trained beside a CNN on the built-in satellite data")
     name, network = next(iter(networks.items()))
     errors, sequences = _errors(networks), []
     with progress_bar("sequences", len(PAPER_RATIOS)) as advance:
@@ -58,26 +64,26 @@ def run(
             Table("table2", f"Table 2. Relative EMAC and energy of {name}, by MER", energies),
         ],
         [_error_finding(errors), *_energy_findings(energies)],
-        [
-            "The images are synthetic and our own. The paper's network, T and constants are not published, so "
-            "only ratios can be compared.",
-            f"SNN figures come from integer simulation at T = {network.interface.steps}. The CNN's errors and "
-            "activation densities were recorded in training, so its energy is the same for every sequence.",
-            "Energies use the 45nm and classical profiles. On a classical architecture (CA) the SNN fetches its "
-            "weights at every step. NDA is the paper's Eq. 2, and profiled prices counted events on loihi2.",
-        ],
+        [f"SNN figures come from integer simulation at T = {network.interface.steps}.", *NOTES],
         {"energy": _plot(sequences)},
     )
 
 
-def _errors(networks: dict[str, Network]) -> list[dict]:
+def _errors(networks: dict[str, Network]) -> Rows:
     """A row for each SNN, after one for its CNN unless that is already there."""
-    rows: list[dict] = []
+    rows: Rows = []
     for name, network in networks.items():
-        assert network.interface.cnn
-        cnn, snn = dict(network.interface.cnn.metrics), _scores(network, "test")
-        snn["validation_mse"] = _scores(network, "validation")["mse"]
-        for label, scores in ("CNN", cnn), (f"SNN {name}", snn):
+        reference = network.interface.cnn
+        if network.interface.data != "satellite" or reference is None:
+            raise InputError(f"{name} was not trained beside a CNN on the built-in satellite data")
+        validation, test = (open_data("satellite", network, split=split) for split in ("validation", "test"))
+        cnn, snn = dict(reference.metrics), _scores(network, test)
+        snn["validation_mse"] = _scores(network, validation)["mse"]
+        other_frames = reference.measured_on != f"{len(test):,} test samples"
+        for label, scores in (
+            ("CNN" + f", on {reference.measured_on}" * other_frames, cnn),
+            (f"SNN {name}", snn),
+        ):
             row = {"model": label, "validation MSE": scores["validation_mse"], "test MSE": scores["mse"]}
             row |= {"test MSE / CNN": scores["mse"] / cnn["mse"]}
             row |= {f"test R2 {axis}": scores[f"r2_{axis}"] for axis in "xyz"}
@@ -85,8 +91,7 @@ def _errors(networks: dict[str, Network]) -> list[dict]:
     return rows
 
 
-def _scores(network: Network, split: str) -> dict[str, float]:
-    frames = open_data("satellite", network, split=split)
+def _scores(network: Network, frames: Samples) -> dict[str, float]:
     return score(network.interface, engine.simulate(network, encode(frames, network)).outputs, frames.labels)
 
 
@@ -136,8 +141,8 @@ def _relative_energies(sequences: list[_Sequence]) -> Rows:
     return rows
 
 
-def _error_finding(errors: list[dict]) -> Finding:
-    ratios = {row["model"]: row["test MSE / CNN"] for row in errors if row["model"] != "CNN"}
+def _error_finding(errors: Rows) -> Finding:
+    ratios = {row["model"]: row["test MSE / CNN"] for row in errors if row["model"].startswith("SNN")}
     return Finding(
         f"The SNN's test MSE is comparable with the CNN's, taken as at most {COMPARABLE_MSE_RATIO} times it.",
         f"{PAPER_MSE_RATIO:.3f} times",
@@ -160,7 +165,9 @@ def _energy_findings(rows: Rows) -> list[Finding]:
             ("costs more than the CNN at MER 1", (1.2, 2.3), snn / column["CNN CA 1"]),
             ("costs less in the darkest sequence than in the brightest", (0.56, 0.56), snn[-1:] / snn[0]),
         )
-        findings += [compared(f"{how}, the SNN on an NDA {claim}.", *figures) for claim, *figures in claims]
+        findings += [
+            compared(f"{how}, the SNN on an NDA {text}.", paper, ours) for text, paper, ours in claims
+        ]
     return findings
 
 
@@ -172,8 +179,11 @@ def compared(claim: str, paper: tuple[float, float], ours: np.ndarray) -> Findin
         verdict = "agrees for some sequences only" if same_side.any() else "differs"
     else:
         verdict = "agrees" if low <= 1.1 * paper[1] and high >= paper[0] / 1.1 else "agrees, but not in size"
-    spans = (" to ".join(dict.fromkeys(f"{end:.2f}" for end in span)) for span in (paper, (low, high)))
-    return Finding(claim, *(f"{span} times as much" for span in spans), verdict=verdict)
+    return Finding(claim, _times(*paper), _times(low, high), verdict)
+
+
+def _times(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys([f"{low:.2f}", f"{high:.2f}"])) + " times as much"
 
 
 def _plot(sequences: list[_Sequence]) -> Figure:

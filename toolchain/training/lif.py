@@ -1,4 +1,4 @@
-"""What SLAYER lacks for a LIF network: reset by subtraction, a learnt bias, and a decay that really learns."""
+"""What SLAYER lacks for a LIF network: reset by subtraction, a learnt bias, and a decay that learns."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from toolchain.lava_bridge.compat import import_slayer
 from toolchain.network import FULL_DECAY, Subtractive
 
 slayer = import_slayer()
+
+_toward_zero = slayer.utils.int_utils.Q2Zero.apply
 
 MOST_BIAS = 2**12 - 1  # the mantissa has 13 signed bits
 
@@ -25,21 +27,16 @@ class SubtractiveNeuron(slayer.neuron.cuba.Neuron):  # type: ignore[name-defined
         if self.persistent_state or self.graded_spike:
             raise ValueError("the subtractive neuron has neither persistent state nor graded spikes")
         current, _ = super().dynamics(weighted)
-        decay = slayer.utils.quantize(self.voltage_decay)
-        # A reset passes no gradient, so the gradient is that of SLAYER's integrator. Its value is replaced.
-        integrator = slayer.neuron.dynamics.leaky_integrator.dynamics
-        smooth = integrator(current, decay, torch.zeros_like(current[..., 0]), self.s_scale)
-        return current, self._voltage(current.detach(), decay.detach()) + (smooth - smooth.detach())
-
-    def _voltage(self, current: Tensor, decay: Tensor) -> Tensor:
-        kept = (FULL_DECAY - decay.long()).reshape(-1, *[1] * (current.ndim - 3))
-        threshold = round(self.threshold * self.s_scale)
-        voltage, steps = torch.zeros_like(current[..., 0], dtype=torch.long), []
-        for drive in (current * self.s_scale).long().unbind(-1):
-            leaked = torch.div(voltage * kept, FULL_DECAY, rounding_mode="trunc")
-            voltage = leaked + drive - threshold * (voltage > threshold)
+        decay = slayer.utils.quantize(self.voltage_decay).reshape(-1, *[1] * (current.ndim - 3))
+        kept = (
+            1 - decay.detach() / FULL_DECAY + (decay - decay.detach())
+        )  # the gradient is SLAYER's: see _Decay
+        threshold = self.threshold * self.s_scale
+        voltage, steps = torch.zeros_like(current[..., 0]).double(), []
+        for drive in (current * self.s_scale).unbind(-1):
+            voltage = _toward_zero(voltage * kept) + _toward_zero(drive) - threshold * (voltage > threshold)
             steps.append(voltage)
-        return torch.stack(steps, dim=-1) / self.s_scale
+        return current, torch.stack(steps, dim=-1).to(current.dtype) / self.s_scale
 
     def toolchain_neuron(self) -> Subtractive:
         return Subtractive(self.v_th_mant, self.cx_current_decay, self.cx_voltage_decay)

@@ -30,7 +30,7 @@ class _Fire(torch.autograd.Function):
         width = neuron.tau_rho * slayer.neuron.cuba.TAU_RHO_MULT
         height = neuron.scale_rho * slayer.neuron.cuba.SCALE_RHO_MULT / 2 / width
         ctx.save_for_backward(voltage)
-        ctx.shape, ctx.constants = current.shape, np.float32([kept, neuron.threshold, width, height])
+        ctx.shape, ctx.constants = current.shape, np.array([kept, neuron.threshold, width, height], "f4")
         return spikes
 
     @staticmethod
@@ -73,10 +73,10 @@ def _backward(
     by_spikes: np.ndarray,
     voltage: np.ndarray,
     by_current: np.ndarray,
-    kept: float,
-    threshold: float,
-    width: float,
-    height: float,
+    kept: np.float32,
+    threshold: np.float32,
+    width: np.float32,
+    height: np.float32,
 ) -> float:
     """Add up the current's gradient, and return that of `kept`. As in SLAYER, resets are left out."""
     one, per_width, by_kept = np.float32(1), np.float32(1 / (16 * width)), 0.0
@@ -93,5 +93,5 @@ def _backward(
                 part += later[i] * volts[i]
                 later[i] = kept * later[i] + given[i] * height * slope
                 total[i] += later[i]
-            by_kept += part
+            by_kept += float(part)
     return by_kept

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from toolchain.errors import InputError
-from toolchain.network import Encoding, Interface, Network, Readout, Shape
+from toolchain.network import Encoding, Interface, Readout, Shape
 from toolchain.slayer.translation import Translation
 from toolchain.slayer.wiring import kind_of
 from toolchain.training.twins import SpikingTwin
@@ -16,23 +16,15 @@ from toolchain.training.twins import SpikingTwin
 RATE_SPAN = 8.0  # of an answer, as a spiking output goes from silent to firing at every step
 
 
-def standardised(samples: Tensor, encoding: Encoding) -> Tensor:
-    return (
-        samples
-        if encoding.std == (1,) and encoding.mean == (0,)
-        else (samples - encoding.mean[0]) / encoding.std[0]
-    )
-
-
 class CnnPredictor(nn.Module):
     """Samples with a time axis reach the CNN as their mean over it."""
 
-    def __init__(self, cnn: nn.Sequential, encoding: Encoding) -> None:
+    def __init__(self, cnn: Any, encoding: Encoding) -> None:
         super().__init__()
-        self.cnn, self.encoding = cnn.to(memory_format=torch.channels_last), encoding  # type: ignore[call-overload]
+        self.cnn, self.encoding = cnn.to(memory_format=torch.channels_last), encoding
 
     def inputs(self, samples: Tensor) -> Tensor:
-        values = standardised(samples if samples.ndim in (2, 4) else samples.mean(-1), self.encoding)
+        values = _standardised(samples.mean(-1) if _has_time(samples) else samples, self.encoding)
         return values.contiguous(memory_format=torch.channels_last) if values.ndim == 4 else values
 
     def forward(self, samples: Tensor) -> Tensor:
@@ -43,9 +35,8 @@ class CnnPredictor(nn.Module):
         """For each layer with weights, the share of its inputs that are not zero."""
         values, shares = self.inputs(samples), []
         for layer in self.cnn:
-            shares += (
-                [] if isinstance(layer, nn.Flatten) else [values.count_nonzero().item() / values.numel()]
-            )
+            if not isinstance(layer, nn.Flatten):
+                shares.append(values.count_nonzero().item() / values.numel())
             values = layer(values)
         return tuple(shares)
 
@@ -53,59 +44,67 @@ class CnnPredictor(nn.Module):
 class SnnPredictor(nn.Module):
     """A SLAYER model, set up in place to compute what its export will.
 
-    The answer is gain x (the last voltage, or the spike count) / steps + a learnt offset. After a call,
-    `spike_rate` holds the mean output of all spiking neurons per step.
+    The answer is gain x (the last voltage, or the spike count) / steps + a learnt offset.
     """
 
-    def __init__(self, model: nn.Module, shape: Shape, outputs: int, steps: int, encoding: Encoding) -> None:
+    def __init__(self, model: Any, shape: Shape, outputs: int, interface: Interface) -> None:
         super().__init__()
-        self.model, self.steps, self.encoding = _as_on_chip(model), steps, encoding
-        self.input_scale = encoding.scale if encoding.kind == "direct" else 1
-        translation = Translation(model, shape, Interface(steps, encoding), self.input_scale)
-        self.untrained: Network = translation.network
-        self.output_unit = list(translation.units.values())[-1]
+        self.model, self.steps, self.encoding = _as_on_chip(model), interface.steps or 1, interface.encoding
+        bare = Translation(model, shape, Interface(encoding=self.encoding), self.encoding.scale)
+        # SLAYER gives per-neuron decays, delays and running means their shapes in the first forward pass.
+        with torch.no_grad():
+            given = tuple(self._run(torch.zeros(2, *shape, 1)).shape[1:])
+        if given != (outputs, self.steps) or bare.network.outputs != outputs:
+            raise InputError(
+                f"the model gives {given} for a sample, and the data needs {(outputs, self.steps)}: "
+                "the last block's outputs, then steps"
+            )
+        self.untrained = replace(
+            bare.network, interface=replace(interface, readout=bare.network.interface.readout)
+        )
+        self.output_unit = list(bare.units.values())[-1]
         self.reads_voltage = self.untrained.layers[-1].neuron.is_readout
         self.gain = 1.0 if self.reads_voltage else RATE_SPAN
         self.offset = nn.Parameter(torch.full((outputs,), 0.0 if self.reads_voltage else -RATE_SPAN / 2))
-        self.spike_rate = torch.zeros(())
-        # SLAYER gives per-neuron decays, delays and running means their shapes in the first forward pass.
-        with torch.no_grad():
-            given = self._run(torch.zeros(2, *shape, steps))[0].shape[1:]
-        if given != (outputs, steps) or self.untrained.outputs != outputs:
-            raise InputError(
-                f"the model gives {tuple(given)} for a sample, and the data needs ({outputs}, {steps}): "
-                "the last block's outputs, then steps"
-            )
+
+    def start_from(self, cnn: CnnPredictor, samples: Tensor) -> None:
+        self.model.start_from(cnn.cnn, cnn.inputs(samples), self.steps)
+        self.offset.data.copy_(cnn.cnn[-1].bias)
 
     def inputs(self, samples: Tensor) -> Tensor:
-        """`toolchain.data.encode` over `input_scale`, with fresh noise. A held input has a time axis of 1."""
-        values = samples[..., None] if samples.ndim in (2, 4) else samples[..., : self.steps]
-        values = standardised(values, self.encoding)
+        """As `toolchain.data.encode`, over its scale and with fresh noise. Held input has one step."""
+        values = samples[..., : self.steps] if _has_time(samples) else samples[..., None]
+        values = _standardised(values, self.encoding)
         if self.encoding.kind == "rate":
-            return torch.bernoulli(values.clamp(0, 1).expand(*values.shape[:-1], self.steps))
-        return (values * self.input_scale).round() / self.input_scale
+            return torch.bernoulli(self.at_every_step(values.clamp(0, 1)))
+        return (values * self.encoding.scale).round() / self.encoding.scale
+
+    def at_every_step(self, inputs: Tensor) -> Tensor:
+        return inputs.expand(*inputs.shape[:-1], self.steps).contiguous()
 
     def forward(self, samples: Tensor) -> Tensor:
-        trace, sent = self._run(self.inputs(samples))
-        self.spike_rate = sum(spikes.sum() for spikes in sent) / max(sum(map(torch.numel, sent)), 1)  # type: ignore[assignment]
+        trace = self._run(self.inputs(samples))
         return (
             self.gain / self.steps * (trace[..., -1] if self.reads_voltage else trace.sum(-1)) + self.offset
         )
 
-    def _run(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def spike_rate(self) -> Tensor | float:
+        """The mean output of a spiking neuron in a step, in the last forward pass."""
+        return sum(events.sum() for events in self._sent) / max(sum(map(torch.numel, self._sent)), 1)
+
+    def _run(self, inputs: Tensor) -> Tensor:
         if isinstance(self.model, SpikingTwin) and inputs.is_cpu:
-            return self.model.run_fast(inputs, self.steps)
-        sent: list[Tensor] = []
-        blocks: list[Any] = [block for block in self.model.modules() if kind_of(block)]
+            trace, self._sent = self.model.run_fast(inputs, self.steps)
+            return trace
+        self._sent = []
         hooks = [
-            block.neuron.register_forward_hook(lambda _, __, events: sent.append(events.abs()))
-            for block in blocks
-            if getattr(block, "neuron", None)
+            block.neuron.register_forward_hook(lambda _, __, events: self._sent.append(events.abs()))
+            for block in _blocks_with_neurons(self.model)
         ]
-        trace = self.model(inputs.expand(*inputs.shape[:-1], self.steps).contiguous())
+        trace = self.model(self.at_every_step(inputs))
         for hook in hooks:
             hook.remove()
-        return trace[0] if isinstance(trace, tuple) else trace, sent
+        return trace[0] if isinstance(trace, tuple) else trace
 
     def readout(self, mean: np.ndarray, std: np.ndarray) -> Readout:
         """For the chip's integers, and for answers that were standardised with this mean and std."""
@@ -116,14 +115,26 @@ class SnnPredictor(nn.Module):
         )
 
 
-def _as_on_chip(model: nn.Module) -> nn.Module:
+def _has_time(samples: Tensor) -> bool:
+    return samples.ndim % 2 == 1
+
+
+def _standardised(samples: Tensor, encoding: Encoding) -> Tensor:
+    (mean,), (std,) = encoding.mean, encoding.std
+    return samples if (mean, std) == (0, 1) else (samples - mean) / std
+
+
+def _blocks_with_neurons(model: nn.Module) -> list[Any]:
+    return [block for block in model.modules() if kind_of(block) and getattr(block, "neuron", None)]
+
+
+def _as_on_chip(model: Any) -> Any:
     """Each sample starts from rest, layers add no step of their own, and weights have 8 bits."""
-    block: Any
     for block in filter(kind_of, model.modules()):
         block.delay_shift = False
-        if neuron := getattr(block, "neuron", None):
-            neuron.persistent_state = False
-            for synapse in block.children():
-                if isinstance(synapse, nn.Conv3d) and synapse.pre_hook_fx is None:
-                    synapse.pre_hook_fx = neuron.quantize_8bit
+    for block in _blocks_with_neurons(model):
+        block.neuron.persistent_state = False
+        for synapse in block.children():
+            if getattr(synapse, "pre_hook_fx", False) is None:
+                synapse.pre_hook_fx = block.neuron.quantize_8bit
     return model

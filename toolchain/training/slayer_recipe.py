@@ -68,10 +68,14 @@ class SlayerData(Data):
 
 
 class Spiking(Settings):
-    steps: int = Field(8, ge=1, le=LIMITS["steps"])
+    steps: int | None = Field(default=None, ge=1, le=LIMITS["steps"])
     encoding: Literal["direct", "rate", "raw"] = "direct"
     input_scale: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] = 64  # the integer for 1.0 in direct encoding
     rate_penalty: NonNegativeFloat = 0.0  # the loss gains this times the mean spike rate
+
+    @property
+    def scale(self) -> int:
+        return self.input_scale if self.encoding == "direct" else 1
 
 
 class SlayerRecipe(Recipe):

@@ -1,4 +1,4 @@
-"""The built-in SLAYER architecture: a CNN, and a LIF network of the same layers that starts from its weights."""
+"""The built-in SLAYER architecture: a CNN, and a LIF network of the same layers that starts from it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,32 +8,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from toolchain.network import FULL_DECAY, Shape
+from toolchain.network import Shape
 from toolchain.training.lif import Bias, SubtractiveNeuron, learn_decay, slayer
 from toolchain.training.lif_kernels import fire
 
-# SLAYER's weights span 256 / scale each way, in 8 bits. The first layer needs range, the others fine steps.
-FIRST_SCALE, SCALE = 32, 256
+# SLAYER's 8-bit weights span 256 / scale thresholds each way, in steps of 2 / scale. The first layer's scale
+# is low so that its voltage, which the input's scale multiplies, stays within 24 bits.
+FIRST_SCALE, CONV_SCALE, DENSE_SCALE = 16, 128, 256
 FIRST_DECAY = 0.05
 SURROGATE_WIDTH = 0.25  # in thresholds
 FULL_RATE_QUANTILE = 0.8  # of a channel's positive activations
+MOST_DRIVE = 8  # in thresholds a step, when training starts
 
 
-def strided_cnn(
-    shape: Shape, outputs: int, channels: Sequence[int] = (16, 32, 48, 64), hidden: Sequence[int] = (256,)
-) -> nn.Sequential:
+def strided_cnn(shape: Shape, outputs: int, channels: Sequence[int], hidden: Sequence[int]) -> nn.Sequential:
     """3x3 convs that each halve an image, then dense layers. Batch norm folds into weights and biases."""
     layers: list[nn.Module] = []
-    for size in channels if len(shape) > 1 else ():
-        conv = nn.Conv2d(shape[0], size, 3, stride=2, padding=1, bias=False)
-        layers.append(nn.Sequential(conv, nn.BatchNorm2d(size), nn.ReLU(True)))
-        shape = size, (shape[1] + 1) // 2, (shape[2] + 1) // 2
-    layers += [nn.Flatten()] if len(shape) > 1 else []
+    if len(shape) > 1:
+        for size in channels:
+            conv = nn.Conv2d(shape[0], size, 3, stride=2, padding=1, bias=False)
+            layers.append(nn.Sequential(conv, nn.BatchNorm2d(size), nn.ReLU(True)))
+            shape = size, (shape[1] + 1) // 2, (shape[2] + 1) // 2
+        layers.append(nn.Flatten())
     features = torch.Size(shape).numel()
     for size in hidden:
-        layers.append(
-            nn.Sequential(nn.Linear(features, size, bias=False), nn.BatchNorm1d(size), nn.ReLU(True))
-        )
+        dense = nn.Linear(features, size, bias=False)
+        layers.append(nn.Sequential(dense, nn.BatchNorm1d(size), nn.ReLU(True)))
         features = size
     return nn.Sequential(*layers, nn.Linear(features, outputs))
 
@@ -44,44 +44,42 @@ class SpikingTwin(nn.Module):
     The first layer weights the host's integers, `input_scale` times the input, so its threshold is that high.
     """
 
-    def __init__(self, cnn: nn.Sequential, input_scale: float, subtracts: bool) -> None:
+    blocks: Any
+
+    def __init__(self, cnn: Any, input_scale: float, subtracts: bool) -> None:
         super().__init__()
-        self.input_scale = input_scale
-        self.blocks = nn.ModuleList()
-        cuba, threshold, scale = slayer.block.cuba, input_scale, FIRST_SCALE
+        self.input_scale, self.blocks, cuba = input_scale, nn.ModuleList(), slayer.block.cuba
+        is_first = True
         for layer in cnn[:-1]:
             if isinstance(layer, nn.Flatten):
                 self.blocks.append(cuba.Flatten())
                 continue
-            outputs, inputs = layer[0].weight.shape[:2]
+            is_conv, (outputs, inputs) = isinstance(layer[0], nn.Conv2d), layer[0].weight.shape[:2]
+            threshold, scale = 1.0, CONV_SCALE if is_conv else DENSE_SCALE
+            if is_first:
+                threshold, scale, is_first = input_scale, FIRST_SCALE, False
             neuron = _neuron(threshold, scale) | {"norm": partial(Bias, outputs, threshold, scale)}
-            kind = (
-                partial(cuba.Conv, kernel_size=3, stride=2, padding=1)
-                if layer[0].weight.ndim > 2
-                else cuba.Dense
-            )
+            kind = partial(cuba.Conv, kernel_size=3, stride=2, padding=1) if is_conv else cuba.Dense
             self.blocks.append(block := kind(neuron, inputs, outputs, delay_shift=False))
             if subtracts:
                 block.neuron = SubtractiveNeuron(**neuron)
-            threshold, scale = 1.0, SCALE
-        self.blocks.append(cuba.Affine(_neuron(threshold, scale), cnn[-1].in_features, cnn[-1].out_features))
-        for block in self.blocks:
-            if hasattr(block, "neuron"):
-                learn_decay(block.neuron)
+            learn_decay(block.neuron)
+        self.blocks.append(cuba.Affine(_neuron(1.0, DENSE_SCALE), cnn[-1].in_features, cnn[-1].out_features))
+        learn_decay(self.blocks[-1].neuron)
 
-    def forward(self, events: Tensor) -> Tensor:
-        events = events * self.input_scale
+    def forward(self, inputs: Tensor) -> Tensor:
+        events = inputs * self.input_scale
         for block in self.blocks:
             events = block(events)
         return events
 
-    def run_fast(self, events: Tensor, steps: int) -> tuple[Tensor, list[Tensor]]:
+    def run_fast(self, inputs: Tensor, steps: int) -> tuple[Tensor, list[Tensor]]:
         """What `forward` gives, and each layer's spikes with time first, several times sooner on a CPU.
 
         Steps join the batch of a 2-D conv, and a held input (a time axis of 1) is weighted only once.
         """
-        samples, sent = len(events), []
-        events = events.movedim(-1, 0).flatten(0, 1) * self.input_scale
+        samples, sent = len(inputs), []
+        events = inputs.movedim(-1, 0).flatten(0, 1) * self.input_scale
         for block in self.blocks[:-1]:
             if not hasattr(block, "neuron"):
                 events = events.flatten(1)
@@ -95,29 +93,32 @@ class SpikingTwin(nn.Module):
         return last.neuron.dynamics(current)[1], sent
 
     @torch.no_grad()
-    def start_from(self, cnn: nn.Sequential, samples: Tensor, steps: int) -> None:
+    def start_from(self, cnn: Any, samples: Tensor, steps: int) -> None:
         """Take the CNN's weights, scaled so that each channel's high activations fire at every step."""
-        full_rate = torch.ones(samples.shape[1])
+        full_rate = torch.ones(
+            samples.shape[1]
+        )  # for each channel, the activation that a rate of 1 stands for
         for layer, block in zip(cnn[:-1], self.blocks, strict=False):
-            samples = layer(samples)
             if isinstance(layer, nn.Flatten):
+                samples = layer(samples)
                 full_rate = full_rate.repeat_interleave(samples.shape[1] // len(full_rate))
                 continue
             synapse, norm, _ = layer
-            active = samples.transpose(0, 1).flatten(1)
-            high = (
-                torch.where(active > 0, active, torch.nan)
-                .nanquantile(FULL_RATE_QUANTILE, dim=1)
-                .nan_to_num(1)
-            )
-            gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+            drive = norm(synapse(samples))
+            high, gain = _high_activation(drive), norm.weight / (norm.running_var + norm.eps).sqrt()
             weight = synapse.weight.reshape(len(gain), len(full_rate), -1) * full_rate[:, None]
             block.synapse.weight.copy_((weight * (gain / high)[:, None, None]).reshape(block.synapse.shape))
             # Half a spike over the window rounds the count, where the threshold alone would floor it.
             block.neuron.norm.thresholds.copy_((norm.bias - gain * norm.running_mean) / high + 0.5 / steps)
-            full_rate = high
+            samples, full_rate = drive.relu(), high
         readout = self.blocks[-1].synapse
         readout.weight.copy_((cnn[-1].weight * full_rate).reshape(readout.shape))
+
+
+def _high_activation(drive: Tensor) -> Tensor:
+    by_channel = drive.transpose(0, 1).flatten(1)
+    high = torch.where(by_channel > 0, by_channel, torch.nan).nanquantile(FULL_RATE_QUANTILE, dim=1)
+    return high.fmax(by_channel.abs().amax(dim=1) / MOST_DRIVE).clamp(min=1e-6)
 
 
 def _neuron(threshold: float, scale: int) -> dict[str, Any]:

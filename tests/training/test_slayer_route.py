@@ -1,0 +1,186 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from toolchain import engine, lava_bridge, netx
+from toolchain.data import encode, open_data
+from toolchain.errors import InputError
+from toolchain.lava_bridge.compat import is_installed
+from toolchain.network import Cuba, Subtractive
+from toolchain.training.recipe import load_recipe
+
+if not is_installed():
+    pytest.skip("needs Lava", allow_module_level=True)
+
+from toolchain.training.slayer import train
+from toolchain.training.twins import SpikingTwin, strided_cnn
+
+STRIDED = """
+route = "slayer"
+[model]
+architecture = "strided"
+options = { channels = [4], hidden = [24], neuron = "cuba" }
+[data]
+source = "spots.npz"
+[spiking]
+steps = 4
+[training]
+epochs = 3
+batch_size = 16
+learning_rate = 0.01
+"""
+OWN = """
+route = "slayer"
+[model]
+factory = "own.py:build"
+[data]
+source = "spikes.npz"
+[spiking]
+encoding = "raw"
+[training]
+epochs = 4
+batch_size = 16
+learning_rate = 0.03
+"""
+FACTORY = """
+import torch
+from lava.lib.dl import slayer
+
+def build(shape, outputs, last="Dense", extra=0):
+    neuron = dict(threshold=1, current_decay=0.5, voltage_decay=0.1, tau_grad=0.01, scale_grad=10)
+    cuba = slayer.block.cuba
+    return torch.nn.Sequential(
+        cuba.Dense(neuron | {"persistent_state": True}, shape[0], 16, weight_scale=2, pre_hook_fx=None),
+        getattr(cuba, last)(neuron, 16, outputs + extra, weight_scale=2, weight_norm=True),
+    )
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Images of a spot with its place in metres, spike trains of two classes, and a user's model."""
+    rng = np.random.default_rng(0)
+    places, axis = rng.uniform(1, 6, (400, 2, 1, 1)), np.arange(8)
+    spots = np.exp(-((axis[:, None] - places[:, 0]) ** 2 + (axis - places[:, 1]) ** 2) / 4)
+    np.savez(tmp_path / "spots.npz", data=30 * spots[:, None], labels=100 + 5 * places[..., 0, 0])
+    classes = rng.integers(2, size=300)
+    rates = np.where(np.arange(10) % 2 == classes[:, None], 0.5, 0.1)
+    np.savez(tmp_path / "spikes.npz", data=rng.random((300, 10, 12)) < rates[..., None], labels=classes)
+    (tmp_path / "own.py").write_text(FACTORY)
+    return tmp_path
+
+
+def trained(folder, recipe, out="out", watch=lambda status: None):
+    (folder / "recipe.toml").write_text(recipe)
+    return train(load_recipe(folder / "recipe.toml"), folder / out, watch)
+
+
+def test_slayer_the_engine_and_lava_give_the_same_events(folder):
+    result = trained(folder, STRIDED)
+    network = netx.read(result.path)
+    inputs = encode(open_data(folder / "spots.npz", network, split="test"), network)
+    traces = engine.trace(network, inputs.read(0, 2), 4)
+
+    model = SpikingTwin(strided_cnn((1, 8, 8), 2, [4], [24]), 64, subtracts=False)
+    model.load_state_dict(torch.load(folder / "out/slayer.pt", weights_only=True))
+    events, in_slayer = torch.tensor(inputs.read(0, 2)).float().repeat(1, 1, 1, 1, 4), []
+    for block in model.blocks:
+        events = block(events)
+        in_slayer += [events.detach().numpy()] if hasattr(block, "neuron") else []
+    in_slayer[-1] = in_slayer[-1] * model.blocks[-1].neuron.s_scale
+    for ours, theirs in zip(traces, in_slayer, strict=True):
+        assert ours.any()
+        np.testing.assert_array_equal(ours, theirs)
+
+    assert not netx.stock_findings(result.path)
+    replay = lava_bridge.replay(network, inputs, 2, source=result.path)
+    assert (replay.samples, replay.mismatches, bool(replay.rewritten)) == (2, 0, False)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("cuba", Cuba), ("subtractive", Subtractive)])
+def test_regression_is_learnt_and_the_file_scores_what_slayer_did(folder, name, kind):
+    result = trained(folder, STRIDED.replace("cuba", name))
+    exported, network = result.scores["SNN in integers"], netx.read(result.path)
+    assert exported == pytest.approx(result.scores["SNN in SLAYER"], rel=1e-5)
+    assert min(exported["r2_0"], exported["r2_1"]) > 0.8
+    assert isinstance(network.layers[0].neuron, kind) and network.layers[-1].neuron.is_readout
+    assert len({int(layer.neuron.voltage_decay) for layer in network.layers}) > 1  # they start equal
+    assert dict(network.interface.cnn.metrics)["mse"] == result.scores["CNN"]["mse"]
+    assert network.interface.data is None
+
+
+@pytest.mark.parametrize("last", ["Dense", "Affine"])
+def test_a_users_own_model_learns_to_classify(folder, last):
+    result = trained(folder, OWN.replace("[data]", f'options = {{ last = "{last}" }}\n[data]'))
+    assert result.scores["SNN in integers"] == result.scores["SNN in SLAYER"]
+    assert result.scores["SNN in integers"]["accuracy"] > 0.9
+    assert netx.read(result.path).interface.steps == 12
+
+
+@pytest.mark.parametrize(("recipe", "data"), [(STRIDED, "spots.npz"), (OWN, "spikes.npz")])
+def test_the_rate_penalty_saves_spikes(folder, recipe, data):
+    spikes = []
+    for penalty in 0, 5:
+        result = trained(
+            folder, recipe.replace("[training]", f"rate_penalty = {penalty}\n[training]"), str(penalty)
+        )
+        network = netx.read(result.path)
+        activity = engine.simulate(network, encode(open_data(folder / data, network), network)).activity
+        spikes.append(sum(events.sum() for events in activity.events))
+    assert spikes[1] < 0.7 * spikes[0]
+
+
+@pytest.mark.parametrize(("recipe", "stops"), [(STRIDED, ["CNN", "SNN"]), (OWN, ["SNN"])])
+def test_interrupted_training_resumes_to_the_same_file(folder, recipe, stops):
+    recipe = recipe.replace("steps = 4", 'steps = 4\nencoding = "rate"')
+    whole = trained(folder, recipe, "whole")
+    for stage in stops:
+
+        def interrupt(status, stage=stage):
+            if (status.stage, status.epoch) == (stage, 2) and status.done > 0.5:
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            trained(folder, recipe, watch=interrupt)
+    seen = []
+    resumed = trained(folder, recipe, watch=seen.append)
+    assert (seen[0].stage, seen[0].epoch) == ("SNN", 2)
+    assert resumed.path.read_bytes() == whole.path.read_bytes()
+
+
+def test_a_scene_finds_its_files_beside_the_recipe_and_is_not_called_the_built_in_data(folder):
+    Image.new("RGB", (8, 4), "red").save(folder / "mars.png")
+    data = '"satellite"\nshape = [3, 8, 8]\nscene = { sequences = 2, test = [3, 2], validation = [2, 2]'
+    recipe = STRIDED.replace("epochs = 3", "epochs = 1")
+    usual = trained(folder, recipe.replace('"spots.npz"', data + " }"), "usual")
+    own = trained(folder, recipe.replace('"spots.npz"', data + ', earth = "mars.png" }'), "own")
+    assert [netx.read(result.path).interface.data for result in (usual, own)] == ["satellite", None]
+    assert own.test_samples == 6 and own.scores != usual.scores
+
+
+@pytest.mark.parametrize(
+    ("recipe", "old", "new", "message"),
+    [
+        (STRIDED, "steps = 4", "stpes = 4", "spiking.stpes: unknown key"),
+        (STRIDED, "steps = 4", "steps = 0", "spiking.steps"),
+        (STRIDED, "steps = 4", "input_scale = 100", "spiking.input_scale"),
+        (STRIDED, "steps = 4", "rate_penalty = -1", "spiking.rate_penalty"),
+        (STRIDED, "steps = 4", 'encoding = "raw"', "fractions"),
+        (STRIDED, "channels", "chanels", "chanels: unknown key"),
+        (STRIDED, "[24]", "[0]", "hidden.0"),
+        (STRIDED, '"cuba"', '"alif"', "neuron"),
+        (STRIDED, '"strided"', '"vgg"', "model.architecture"),
+        (STRIDED, "epochs = 3", 'precision = "bfloat16"', "training.precision"),
+        (STRIDED, '"spots.npz"', '"satellite"\nscene = { frames = 0 }', "data.scene.frames"),
+        (STRIDED, '"spots.npz"', '"satellite"\nsplit = [0.5, 0.3, 0.2]', "data.split"),
+        (OWN, "[training]", "steps = 13\n[training]", "spiking.steps"),
+        (OWN, "[training]", "[cnn]", "cnn: only a built-in"),
+        (OWN, "[data]", "options = { extra = 1 }\n[data]", r"the data needs \(2, 12\)"),
+    ],
+    ids=lambda value: "" if "route" in value else value,
+)
+def test_a_bad_recipe_is_refused_before_any_work(folder, recipe, old, new, message):
+    with pytest.raises(InputError, match=message):
+        trained(folder, recipe.replace(old, new), watch=pytest.fail)
+    assert not (folder / "out").exists()

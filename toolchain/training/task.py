@@ -1,0 +1,81 @@
+"""A recipe's data, and what follows from its labels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from toolchain.data import Samples
+from toolchain.data.metrics import score
+from toolchain.errors import InputError
+from toolchain.network import Interface
+
+PROBED_SAMPLES, PROBED_VALUES = 256, 4_000_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """Classification or regression. Regression targets are standardised for training."""
+
+    training: Samples
+    validation: Samples
+    test: Samples
+
+    def __post_init__(self) -> None:
+        if any(part.labels is None for part in self.parts):
+            raise InputError("the data has no labels to train on")
+
+    @property
+    def parts(self) -> tuple[Samples, Samples, Samples]:
+        return self.training, self.validation, self.test
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.asarray(self.training.labels)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.labels.ndim > 1
+
+    @property
+    def outputs(self) -> int:
+        if self.is_regression:
+            return self.labels.shape[1]
+        return len(self.training.label_names) or int(self.labels.max()) + 1
+
+    @cached_property
+    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each output's mean and standard deviation."""
+        if not self.is_regression:
+            return np.zeros(self.outputs), np.ones(self.outputs)
+        std = self.labels.std(axis=0, dtype=float)
+        return self.labels.mean(axis=0, dtype=float), np.where(std > 0, std, 1)
+
+    @property
+    def interface(self) -> Interface:
+        if self.is_regression:
+            return Interface(task="regression", output_names=self.training.label_names)
+        return Interface(task="classification", output_names=self.training.label_names)
+
+    def standardised(self, part: Samples) -> Samples:
+        mean, std = self.scaling
+        return replace(part, labels=(part.labels - mean) / std) if self.is_regression else part
+
+    @torch.no_grad()
+    def scores(self, predictor: nn.Module, part: Samples) -> dict[str, float]:
+        batches = np.array_split(np.arange(len(part)), -(-len(part) // 32))
+        outputs = torch.cat([predictor(_read(part, batch)) for batch in batches]).numpy()
+        mean, std = self.scaling
+        return score(self.interface, outputs * std + mean, part.labels)
+
+
+def probe(part: Samples, most: int = PROBED_SAMPLES) -> Tensor:
+    """A spread of the samples that is small enough to hold."""
+    values = int(np.prod(part.shape)) * (part.steps or 1)
+    return _read(part, part.spread(min(most, max(PROBED_VALUES // values, 2))))
+
+
+def _read(part: Samples, indices: np.ndarray) -> Tensor:
+    return torch.tensor(part.read(indices), dtype=torch.float32)
