@@ -29,7 +29,6 @@ class Replay:
     first_mismatch: str | None
     rewritten: tuple[str, ...]  # why stock netx could not be given the file as it is
     seconds: float  # start-up included
-    route: Route = Route.SOURCE
 
 
 def simulate(
@@ -85,7 +84,7 @@ def replay(
                 if differing := int(np.count_nonzero(our != their)):
                     mismatches += differing
                     first = first or f"sample {number}, layer {name}, {_first_difference(our[0], their[0])}"
-    return Replay(inputs.samples, mismatches, first, reasons, time.perf_counter() - start, route)
+    return Replay(inputs.samples, mismatches, first, reasons, time.perf_counter() - start)
 
 
 def time_stock(network: Network, inputs: Inputs, *, source: Path | None = None) -> float:

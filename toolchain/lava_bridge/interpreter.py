@@ -65,7 +65,7 @@ def start_interpreter() -> Iterator[Interpreter]:
                 stdout=log,
                 stderr=log,
                 cwd=folder,
-                env={**os.environ, **one_thread, "PYTHONPATH": search_path},
+                env={**os.environ, **one_thread, "PYTHONPATH": search_path, "HDF5_USE_FILE_LOCKING": "FALSE"},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

@@ -1,9 +1,11 @@
 """What the child interpreter is asked to run, and the files through which it gets input and gives traces."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +18,12 @@ class NotRunnable(InputError):
 
 
 class Route(Enum):
-    """How a network gets into Lava. Each value completes "Lava ran ..."."""
+    """How a network gets into Lava. Each value says so in words."""
 
-    SOURCE = "the file itself, loaded by stock netx"
-    REWRITE = "our rewrite of the network, loaded by stock netx"
-    TAUGHT = "our rewrite of the network, loaded by netx with our additions to Lava's neurons"
-    ASSEMBLED = "its own synapses and neurons with our additions, wired without netx"
+    SOURCE = "stock netx loaded the file itself"
+    REWRITE = "stock netx loaded the rewrite"
+    TAUGHT = "netx was given our additions to Lava's neurons"
+    ASSEMBLED = "Lava's Processes and our additions were wired without netx"
 
 
 def choose_route(network: Network, source: Path | None) -> tuple[Route, tuple[str, ...]]:
@@ -31,12 +33,21 @@ def choose_route(network: Network, source: Path | None) -> tuple[Route, tuple[st
     findings = netx.stock_findings(source, spike_exp_of(network), network.input_shape) if source else []
     if source and not findings:
         return Route.SOURCE, ()
-    if not (lacking := tuple(netx.beyond_stock(network))):
-        return Route.REWRITE, tuple(f"layer {finding.layer}: {finding.text}" for finding in findings)
+    if not (lacking := netx.beyond_stock(network)):
+        return Route.REWRITE, _merged(f"layer {finding.layer}: {finding.text}" for finding in findings)
     # netx delays a layer's input, which equals delaying its output only for the stock neurons.
     has_delays = any(layer.delay.any() for layer in network.layers)
     wiring = replace(network, layers=tuple(replace(layer, neuron=Cuba()) for layer in network.layers))
-    return Route.ASSEMBLED if has_delays or netx.beyond_stock(wiring) else Route.TAUGHT, lacking
+    route = Route.ASSEMBLED if has_delays or netx.beyond_stock(wiring) else Route.TAUGHT
+    return route, (*_merged(lacking), f"so {route.value}")
+
+
+def _merged(reasons: Iterable[str]) -> tuple[str, ...]:
+    """Each "layer N: reason" once, with all the layers that share it."""
+    layers: dict[str, list[str]] = {}
+    for place, _, text in (reason.partition(": ") for reason in reasons):
+        layers.setdefault(text, []).append(place.removeprefix("layer "))
+    return tuple(f"layer{'s' * (len(at) > 1)} {', '.join(at)}: {text}" for text, at in layers.items())
 
 
 def file_for(network: Network, route: Route, source: Path | None, folder: Path) -> Path:
@@ -99,3 +110,13 @@ class Job:
             values = np.fromfile(self.trace_file(index), np.int32, self.steps * layer.size, offset=offset)
             traces.append(np.moveaxis(values.reshape(self.steps, *layer.shape), 0, -1)[None])
         return traces
+
+
+@dataclass(frozen=True, eq=False)
+class ChipJob:
+    """One run on Loihi 2."""
+
+    network: Network
+    file: Path
+    options: dict[str, Any]  # of netx.hdf5.Network
+    events: np.ndarray  # (*input shape, time)

@@ -1,0 +1,129 @@
+"""Running on a real Loihi 2: everything on this side of Intel's extension. The other side is `child.chip`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from toolchain import engine, netx
+from toolchain.activity import Inputs, Progress, Simulation, TraceSink
+from toolchain.errors import CheckFailed
+from toolchain.hardware import load_chip
+from toolchain.lava_bridge.compat import require_lava
+from toolchain.lava_bridge.interpreter import start_interpreter
+from toolchain.lava_bridge.job import ChipJob, NotRunnable, choose_route, file_for, spike_exp_of
+from toolchain.limits import check_limit
+from toolchain.mapping import format_faults, map_network
+from toolchain.network import Cuba, Layer, Network, SigmaDelta
+
+EXTENSION = "lava.utils.loihi2_profiler"  # the module by which Lava itself detects it
+INPUT_BITS = 16  # of the input adapters' graded events
+PATIENCE_S = 3600.0  # covers waiting for a board, and compiling for it
+
+
+@dataclass(frozen=True, eq=False)
+class ChipSimulation(Simulation):
+    """The engine's counts, after the chip gave the same output, with what Intel's probes measured."""
+
+    step_s: float
+    total_power_w: float  # of the whole board
+    static_power_w: float
+
+
+def simulate(
+    network: Network,
+    inputs: Inputs,
+    source: Path | None,
+    stream: bool,
+    on_trace: TraceSink | None,
+    progress: Progress | None,
+) -> ChipSimulation:
+    require_lava()
+    faults = list(faults_on_chip(network, inputs.steps, inputs.samples, stream))
+    if find_spec(EXTENSION) is None:
+        faults.insert(0, "Intel's Loihi extension for Lava is not installed (--target loihi-sim needs none)")
+    if faults:
+        raise NotRunnable(f"cannot run on Loihi 2: {'; '.join(faults)}")
+    map_network(network, load_chip("loihi2"))  # refuses what does not fit
+    with start_interpreter() as lava:
+        route, _ = choose_route(network, source)
+        job = chip_job(network, inputs, file_for(network, route, source, lava.folder), stream)
+        output, measured = lava.ask(job, PATIENCE_S)
+    expected = np.empty((inputs.samples, *network.layers[-1].shape, inputs.steps), np.int32)
+
+    def keep_output(first: int, traces: Sequence[np.ndarray]) -> None:
+        expected[first : first + len(traces[-1])] = traces[-1]
+        if on_trace:
+            on_trace(first, traces)
+
+    counted = engine.simulate(network, inputs, stream=stream, on_trace=keep_output, progress=progress)
+    differs = in_windows(network, output, inputs.steps) != expected
+    if differs.any():
+        sample, *neuron, step = np.argwhere(differs)[0].tolist()
+        where = f"sample {sample}, step {step}, neuron {neuron}"
+        raise CheckFailed(f"Loihi 2 differs from the engine in {differs.sum():,} outputs, first in {where}")
+    seconds = measured["step_s"] * job.events.shape[-1]
+    return ChipSimulation(counted.activity, counted.outputs, counted.synops, seconds, **measured)
+
+
+def faults_on_chip(network: Network, steps: int, samples: int, stream: bool) -> Iterator[str]:
+    """Why the chip, with Intel's own neurons and resets, would not compute what the engine does."""
+    yield from netx.beyond_stock(network)
+    yield from format_faults(network, load_chip("loihi2"))
+    if not network.layers[-1].projections:
+        yield "the network has no synapses"
+    is_reset = _reset_interval(network, steps, stream) is not None
+    if is_reset and steps & (steps - 1):
+        yield f"the chip resets neurons at an interval that is a power of two, and a sample has {steps} steps"
+    on_chip = {index: layer for index, layer in enumerate(network.layers) if layer.projections}
+    lasting = [index for index, layer in on_chip.items() if _outlasts_reset(layer, index)]
+    if lasting and samples > 1 and not stream:
+        yield f"layer {lasting[0]} keeps state that the chip cannot reset: run one sample, or use --stream"
+    biased = [i for i, layer in on_chip.items() if isinstance(layer.neuron, Cuba) and layer.neuron.bias.any()]
+    if biased and (stream or lasting):
+        yield f"layer {biased[0]} has a bias that would act before the input arrives, and cannot be reset"
+
+
+def _outlasts_reset(layer: Layer, index: int) -> bool:
+    is_loop = any(projection.source == index for projection in layer.projections)
+    return is_loop or isinstance(layer.neuron, SigmaDelta) or bool(layer.delay.any())
+
+
+def _reset_interval(network: Network, steps: int, stream: bool) -> int | None:
+    has_reset = any(isinstance(layer.neuron, Cuba) and layer.projections for layer in network.layers)
+    return steps if has_reset and not stream else None
+
+
+def chip_job(network: Network, inputs: Inputs, file: Path, stream: bool) -> ChipJob:
+    """An input layer runs on the host, as in Intel's sigma-delta tutorials, and the chip gets its events."""
+    first, steps = network.layers[0], inputs.steps
+    check_limit("the chip's input", inputs.samples * steps * int(np.prod(network.input_shape)), "values")
+    events = inputs.read(0, inputs.samples)
+    if not first.projections:
+        (events,) = engine.trace(Network(network.input_shape, (first,)), events, steps, stream)
+    if not -(2 ** (INPUT_BITS - 1)) <= events.min() <= events.max() < 2 ** (INPUT_BITS - 1):
+        raise NotRunnable(f"cannot run on Loihi 2: its input adapters carry {INPUT_BITS} bits")
+    sequence = np.concatenate(np.broadcast_to(events, (*events.shape[:-1], steps)), axis=-1, dtype=np.int32)
+    sequence = np.pad(sequence, [*((0, 0) for _ in network.input_shape), (0, _latency(network))])
+    options = {
+        "skip_layers": 0 if first.projections else 1,
+        "input_message_bits": 0 if np.isin(events, (0, 1)).all() else INPUT_BITS,
+        "reset_interval": _reset_interval(network, steps, stream),
+        "reset_offset": 1,  # the first synapses take a step
+        "spike_exp": spike_exp_of(network),
+    }
+    return ChipJob(network, file, options, sequence)
+
+
+def _latency(network: Network) -> int:
+    """A voltage is read after its step, and sent in the next."""
+    last = network.layers[-1].neuron
+    return network.depth + (isinstance(last, Cuba) and last.is_readout)
+
+
+def in_windows(network: Network, output: np.ndarray, steps: int) -> np.ndarray:
+    """(samples, *shape, steps) from the chip's output, which is (*shape, time) in 24 unsigned bits."""
+    signed = output[..., _latency(network) :].astype(np.int32) << 8 >> 8
+    return np.moveaxis(signed.reshape(*network.layers[-1].shape, -1, steps), -2, 0)
