@@ -12,6 +12,9 @@ PAIRS = data.TensorDataset(VALUES, LABELS)
 
 
 class Stream(data.IterableDataset):
+    def __len__(self):
+        return 5
+
     def __iter__(self):
         return ({"image": values, "label": int(label)} for values, label in PAIRS)
 

@@ -115,6 +115,20 @@ def test_bad_records_are_refused(tmp_path):
             open_data(tmp_path / "cut.edf")
 
 
+@settings(max_examples=60)
+@given(place=st.integers(168, 19 * 256 - 1), text=st.sampled_from(["0", "-", "9999", "x", "    ", "nan "]))
+def test_a_damaged_header_is_read_or_refused(tmp_path, chbmit, place, text):
+    content = bytearray((chbmit / "chb01" / "unlisted.edf").read_bytes())
+    content[place // 4 * 4 : place // 4 * 4 + len(text)] = text.encode()
+    (path := tmp_path / f"{place}_{text.encode().hex()}.edf").write_bytes(content)
+    try:
+        samples = open_data(path)
+    except InputError as error:
+        assert path.name in str(error)
+    else:
+        assert np.isfinite(samples.read(samples.spread(2))).all()
+
+
 @pytest.fixture(scope="module")
 def chbmit(tmp_path_factory):
     """Two patients, each with three records that have a seizure from 5 to 13 s and seven that have none."""

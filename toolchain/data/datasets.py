@@ -38,8 +38,7 @@ def from_dataset(source: Any, request: Request) -> Samples:
 
 
 def _items(source: Any) -> Iterator[tuple[np.ndarray, Any]]:
-    is_indexed = hasattr(source, "__len__") and hasattr(source, "__getitem__")
-    items = (source[index] for index in range(len(source))) if is_indexed else source
+    items = source if hasattr(source, "__iter__") else (source[index] for index in range(len(source)))
     for data, label in map(_data_and_label, items):
         if getattr(source, "batch_sampler", None) is None:
             yield data, label

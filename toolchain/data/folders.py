@@ -92,7 +92,7 @@ def _labelled(root: Path, names: list[str], rows: list[Row], request: Request) -
     samples = replace(from_files(root, names, request), label_names=labels.names, groups=labels.groups)
     samples = with_labels(samples, labels.values, str(root))
     folders = np.array([name.rpartition("/")[0] for name in names])
-    if labels.groups is None and np.ndim(samples.labels) == 2 and len(set(folders)) > 1:
+    if labels.groups is None and np.asarray(samples.labels).ndim == 2 and len(set(folders)) > 1:
         return replace(samples, groups=folders)  # the sub-folders of a regression are its sequences
     return samples
 

@@ -39,11 +39,11 @@ def _picture(path: Path) -> np.ndarray:
             raise InputError(f"{path} holds several frames: save each as an image of its own")
         ImageOps.exif_transpose(file, in_place=True)
         if file.mode.startswith("I"):
-            return np.atleast_3d(file).astype(np.uint16)
+            return np.atleast_3d(np.asarray(file, np.uint16))
         mode = "L" if file.mode in ("1", "L", "LA") else "RGB"
         if file.has_transparency_data:
             return _without_alpha(np.asarray(file.convert(f"{mode}A")), path)
-        return np.atleast_3d(file if file.mode == mode else file.convert(mode))
+        return np.atleast_3d(np.asarray(file if file.mode == mode else file.convert(mode)))
 
 
 def _multispectral(path: Path) -> np.ndarray | None:
@@ -97,6 +97,6 @@ def read_image(path: Path, shape: Shape) -> np.ndarray:
         planes = (green + 0.299 * (red - green) + 0.114 * (blue - green))[None]
     if (height, width) != shape[1:]:
         method = Image.Resampling.BOX if width > shape[2] else Image.Resampling.BILINEAR
-        planes = np.stack([Image.fromarray(plane).resize((shape[2], shape[1]), method) for plane in planes])
+        planes = np.array([Image.fromarray(plane).resize((shape[2], shape[1]), method) for plane in planes])
     planes /= _white(pixels)
     return np.broadcast_to(planes, shape)

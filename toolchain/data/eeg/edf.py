@@ -94,6 +94,6 @@ def _microvolts(signal: Any, path: Path) -> float:
         raise InputError(f"{where} has a damaged header") from None
     if rate_hz != RATE_HZ:
         raise InputError(f"{where} is sampled at {rate_hz:g} Hz: resample it to {RATE_HZ} Hz")
-    if signal.physical_dimension.lower() not in MICROVOLTS or not (spans.all() and np.isfinite(spans).all()):
+    if signal.physical_dimension.lower() not in MICROVOLTS or not (spans.all() and (abs(spans) < 1e12).all()):
         raise InputError(f"{where} is not calibrated in uV, mV or V")
     return MICROVOLTS[signal.physical_dimension.lower()]

@@ -1,6 +1,6 @@
 """Recordings, their split by record, and the labelled windows that are cut from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +29,7 @@ class Recording:
     start_s: float = 0.0
 
 
-def records_by_kind(recordings: Sequence[Recording]) -> list[list[str]]:
+def _records_by_kind(recordings: Sequence[Recording]) -> list[list[str]]:
     """Each patient's records with a seizure and those without, each in a fixed shuffled order."""
     kinds: dict[tuple[str, bool], set[str]] = {}
     for recording in recordings:
@@ -40,7 +40,7 @@ def records_by_kind(recordings: Sequence[Recording]) -> list[list[str]]:
 def part_of(recordings: Sequence[Recording], part: str) -> list[Recording]:
     """A part of the 70/15/15 split. It goes by whole records, so no signal is in two parts."""
     chosen = set()
-    for records in records_by_kind(recordings):
+    for records in _records_by_kind(recordings):
         held = max(round(HELD_OUT_SHARE * len(records)), 1)
         tested, validated = held * (len(records) > 1), held * (len(records) > 2)
         ends = {
@@ -52,6 +52,17 @@ def part_of(recordings: Sequence[Recording], part: str) -> list[Recording]:
     if not chosen:
         raise InputError(f"there are too few records to split: none falls in {part}")
     return [recording for recording in recordings if recording.record in chosen]
+
+
+def folds(recordings: Sequence[Recording], count: int) -> Iterator[tuple[list[Recording], ...]]:
+    """Training, validation and test. Each record is tested once, and an eighth of the rest validates."""
+    order = [record for records in _records_by_kind(recordings) for record in records]
+    if len(order) < count:
+        raise InputError(f"{len(order)} records are too few for {count} folds")
+    for fold in range(count):
+        rest = [record for place, record in enumerate(order) if place % count != fold]
+        parts = set(rest) - set(rest[::8]), set(rest[::8]), set(order[fold::count])
+        yield tuple([recording for recording in recordings if recording.record in part] for part in parts)
 
 
 def windows(recordings: Sequence[Recording], for_training: bool = False) -> Samples:
@@ -67,7 +78,7 @@ def windows(recordings: Sequence[Recording], for_training: bool = False) -> Samp
     shape = recordings[0].channels, 1, length
 
     def read(indices: np.ndarray) -> np.ndarray:
-        cut = [recordings[owners[index]].read(starts[index], starts[index] + length) for index in indices]
+        cut = [recordings[int(owners[i])].read(starts[i], starts[i] + length) for i in indices]
         return np.array(cut, np.float32).reshape(len(indices), *shape)
 
     return Samples(

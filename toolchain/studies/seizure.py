@@ -1,0 +1,153 @@
+"""Seizure detection, five-fold by record: a CNN against its SNNs, by the paper's method and by ours."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolchain import netx
+from toolchain.data import Samples
+from toolchain.data.eeg.layouts import read_recordings
+from toolchain.data.eeg.windows import CLASSES, Recording, folds, windows
+from toolchain.data.folders import list_files
+from toolchain.data.metrics import predicted_classes, score_samples
+from toolchain.errors import InputError, require
+from toolchain.network import Interface
+from toolchain.pipeline.backend import ProgressBar, no_progress
+from toolchain.studies import Finding, Study, Table
+from toolchain.studies._tradeoff import ENERGY_NOTE, Measured, Method, measure, plot
+
+FOLDS = 5
+CNN, OURS, PAPERS = ("CNN", 0), ("signed", 32), ("paper", 200)
+METHODS = (
+    *(("signed", steps) for steps in (4, 8, 16, 32)),
+    ("binary", 32),
+    ("sigma-delta", 1),
+    *(("paper", steps) for steps in (50, 200, 400)),
+)
+PAPER_LOSS_POINTS, PAPER_SAVING = {"sensitivity": 1.34, "specificity": 0.21}, 1.88
+NOTES = (
+    "The paper's figures are for a VGG16 for each patient of CHB-MIT, and cannot be compared with these.",
+    "Every SNN is the integer simulation of a NetX file, converted from its fold's one CNN with no "
+    "retraining. That CNN has batch norm, which the paper's lacks: its method keeps it as neurons' biases.",
+    ENERGY_NOTE,
+)
+
+Figures = dict[Method, dict[str, float]]
+
+
+def run(
+    data: Path | None = None, samples: int | None = None, progress_bar: ProgressBar = no_progress
+) -> Study:
+    """Train the `seizure` recipe afresh for each fold of `data`, or of at most `samples` of its records."""
+    require("torch", extra="torch")
+    recordings = _recordings(data, samples)
+    every = windows(recordings)
+    records = np.array([name.rpartition("@")[0] for name in every.names])
+    places, results = [], []
+    with progress_bar("folds", FOLDS) as advance:
+        for training, validation, test in folds(recordings, FOLDS):
+            places.append(np.flatnonzero(np.isin(records, [recording.record for recording in test])))
+            results.append(_fold(windows(training, True), windows(validation), every.take(places[-1])))
+            advance(1)
+    tested = every.take(np.concatenate(places))
+    outputs = {method: np.vstack([fold[method].outputs for fold in results]) for method in results[0]}
+    scores = {
+        method: score_samples(Interface(task="detection"), outputs[method], tested) for method in outputs
+    }
+    costs = {method: _mean([fold[method].costs for fold in results]) for method in METHODS}
+    balanced = {method: 50 * (each["sensitivity"] + each["specificity"]) for method, each in scores.items()}
+    return Study(
+        f"Seizure detection on {len(every):,} windows of {len(set(records))} records, {FOLDS}-fold by record",
+        [
+            Table("classes", "Windows of each class, and those called wrongly", _classes(tested, outputs)),
+            Table("scores", "The CNN against its SNNs", [_named(m) | _shown(s) for m, s in scores.items()]),
+            Table("energy", "Operations and energy for a window", [_named(m) | c for m, c in costs.items()]),
+        ],
+        [
+            *(_loss_finding(method, scores) for method in (PAPERS, OURS)),
+            *(_energy_finding(m, costs[m], balanced[m]) for m in (("paper", 50), ("signed", 4), OURS)),
+        ],
+        list(NOTES),
+        {"tradeoff": plot(balanced, balanced[CNN], "mean of sensitivity and specificity (%)", costs)},
+    )
+
+
+def _recordings(data: Path | None, most: int | None) -> list[Recording]:
+    if data is None or not data.is_dir():
+        raise InputError("the seizure study needs --data with a folder of EEG, such as the Bonn set")
+    recordings = read_recordings(data, list_files(data))
+    recordings = recordings[:: -(-len(recordings) // most)] if most else recordings
+    labels = windows(recordings).labels
+    if labels is None or len(set(labels)) < len(CLASSES):
+        raise InputError(f"{data} does not give labelled windows both with and without a seizure")
+    return recordings
+
+
+def _fold(training: Samples, validation: Samples, test: Samples) -> dict[Method, Measured]:
+    from toolchain.conversion.converter import convert
+    from toolchain.conversion.evaluation import cnn_outputs
+    from toolchain.training.cnn import CnnRecipe, cached, train_cnn, untrained_cnn
+    from toolchain.training.recipe import find_recipe, load_recipe
+
+    recipe, training = load_recipe(find_recipe("seizure")), cached(training)
+    assert isinstance(recipe, CnnRecipe)
+    cnn = untrained_cnn(recipe, training)
+    train_cnn(recipe, cnn, training, cached(validation), None, lambda status: None)
+    results = {CNN: Measured(cnn_outputs(cnn, test), {})}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "network.net")
+        for target, steps in METHODS:
+            convert(cnn, training, target=target, steps=steps, task="detection").save(path)
+            results[target, steps] = measure(netx.read(path), test)
+    return results
+
+
+def _mean(costs: list[dict[str, float]]) -> dict[str, float]:
+    """Over the folds. Counts of operations stay whole."""
+    return {key: type(first)(np.mean([fold[key] for fold in costs])) for key, first in costs[0].items()}
+
+
+def _named(method: Method) -> dict[str, Any]:
+    return {"model": method[0], "T": method[1] or None}
+
+
+def _shown(scores: dict[str, float]) -> dict[str, float]:
+    percents = {f"{name} %": 100 * scores[name] for name in ("sensitivity", "specificity", "accuracy")}
+    return percents | {"false alarms per hour": scores["false_alarms_per_hour"]}
+
+
+def _classes(tested: Samples, outputs: dict[Method, np.ndarray]) -> list[dict[str, Any]]:
+    labels = np.asarray(tested.labels)
+    shown = {"CNN": CNN} | {f"{target}, T = {steps}": (target, steps) for target, steps in (OURS, PAPERS)}
+    wrong = {heading: predicted_classes(outputs[method]) != labels for heading, method in shown.items()}
+    return [
+        {"class": name, "windows": int((labels == label).sum())}
+        | {heading: int(errors[labels == label].sum()) for heading, errors in wrong.items()}
+        for label, name in enumerate(CLASSES)
+    ]
+
+
+def _loss_finding(method: Method, scores: Figures) -> Finding:
+    def worded(lost: dict[str, float]) -> str:
+        return "a change of " + " and ".join(f"{-lost[name]:+.2f} points in {name}" for name in lost)
+
+    lost = {name: 100 * (scores[CNN][name] - scores[method][name]) for name in PAPER_LOSS_POINTS}
+    return Finding(
+        f"Conversion ({method[0]}, T = {method[1]}) loses little, taken as at most twice the paper's loss.",
+        f"{worded(PAPER_LOSS_POINTS)}, at T = 200",
+        worded(lost),
+        "agrees" if all(lost[name] <= 2 * PAPER_LOSS_POINTS[name] for name in lost) else "differs",
+    )
+
+
+def _energy_finding(method: Method, costs: dict[str, float], balanced_percent: float) -> Finding:
+    saving = costs["CNN counted µJ"] / costs["SNN counted µJ"]
+    return Finding(
+        f"By the paper's count, the SNN ({method[0]}, T = {method[1]}) uses less energy than the CNN.",
+        f"the CNN uses {PAPER_SAVING} times as much, at T = 50",
+        f"the CNN uses {saving:.2f} times as much; the SNN's sensitivity and specificity average "
+        f"{balanced_percent:.1f}%",
+        "agrees" if saving > 1 else "differs",
+    )
