@@ -76,10 +76,10 @@ def test_silent_input_matches_the_chips_counters_and_its_measured_energy(pilotne
 
 
 def test_fewer_cores_than_intels_compiler(pilotnet):
-    for objective in "cores", "time", "sequential":
-        mapping = pilotnet.ours(objective)
+    ours = {objective: pilotnet.ours(objective) for objective in ("sequential", "cores", "time")}
+    for name, mapping in {"Intel": pilotnet.intel, **ours}.items():
         counts = count(pilotnet.network, pilotnet.run(pilotnet.frame), mapping, CHIP)
-        print(f"\n{objective}: {mapping.cores} cores, {counts.layers.six()}, step {counts.step_s:.3g} s")
+        print(f"\n{name}: {mapping.cores} cores, {counts.layers.hops.sum():,} hops, {counts.step_s:.3g} s")
     assert pilotnet.ours("cores").cores <= 74
     assert pilotnet.ours("time").chips == 1
 

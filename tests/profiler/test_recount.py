@@ -7,12 +7,12 @@ import numpy as np
 from chips import edited_chip, recount_usage, targets_of, walk
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_networks import random_inputs, random_network
+from random_networks import pair, random_inputs, random_network, random_weight
 from reference import reference_traces
 
 from toolchain.activity import Simulation
 from toolchain.mapping import Mapping
-from toolchain.network import INPUT
+from toolchain.network import INPUT, Cuba, Layer, Network, Projection
 from toolchain.profiler import Tally, count
 
 CHIP = edited_chip(mesh={"columns": 3, "rows": 2, "cores_per_tile": 2})
@@ -67,10 +67,22 @@ def as_list(counter, size):
     return [counter[index] for index in range(size)]
 
 
+def awkward_convs(seed):
+    """Strides and padding wider than the kernel, two convs from one source, and a recurrent conv."""
+    rng, shape = np.random.default_rng(seed), (2, 7, 6)
+    geometry = {"stride": pair(rng, 1, 5), "padding": pair(rng, 0, 5), "pool": pair(rng, 1, 2)}
+    convs = [
+        Projection(0, shape, random_weight(rng, (4, 2 // n, 2, 3)), groups=n, **geometry) for n in (1, 2)
+    ]
+    grid = convs[0].output_shape
+    loop = Projection(1, grid, random_weight(rng, (4, 4, 3, 1)), padding=(2, 0), dilation=(2, 1))
+    return Network(shape, [Layer(shape, Cuba(20)), Layer(grid, Cuba(20), (*convs, loop))])
+
+
 @settings(max_examples=150)
 @given(st.integers(0, 2**32 - 1))
 def test_counts_equal_an_event_by_event_recount(seed):
-    network = random_network(seed)
+    network = random_network(seed) if seed % 5 else awkward_convs(seed)
     inputs = random_inputs(seed, network, steps=4)
     traces = reference_traces(network, inputs)
     mapping = scattered(np.random.default_rng(seed), network)

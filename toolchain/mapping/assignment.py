@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -59,5 +60,6 @@ class Mapping:
         return self.chips * self.cores_per_chip
 
     def save(self, path: Path | str) -> None:
+        arrays: dict[str, Any] = {f"layer{index}": cores for index, cores in enumerate(self.layers)}
         with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(file, **{f"layer{index}": cores for index, cores in enumerate(self.layers)})
+            np.savez_compressed(file, **arrays)

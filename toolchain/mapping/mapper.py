@@ -89,7 +89,9 @@ def _fastest(job: Partitioner, activity: Activity, fewest: Mapping, budget: int)
     while misses < 2:
         cores = min(2 * cores, budget)
         step_s, mapping = timed(_balanced(job, costs, fewest, cores))
-        best_s, best, misses = (step_s, mapping, 0) if step_s < best_s else (best_s, best, misses + 1)
+        misses += 1
+        if step_s < best_s:
+            best_s, best, misses = step_s, mapping, 0
         if cores == budget:
             break
     return best
@@ -99,7 +101,7 @@ def _balanced(
     job: Partitioner, costs: list[tuple[np.ndarray, np.ndarray]], fewest: Mapping, budget: int
 ) -> Mapping:
     """The partition within the budget whose busiest core has least to do, to within 3%, by bisection."""
-    best, whole_s = fewest, sum(update.sum() + send.sum() for update, send in costs)
+    best, whole_s = fewest, float(sum(update.sum() + send.sum() for update, send in costs))
     low, high = whole_s / budget, 2 * whole_s
     while high > 1.03 * low:
         core_s = min(np.sqrt(low * high), 1.3 * low)  # the answer is seldom far above a perfect balance

@@ -52,21 +52,18 @@ class Spout:
             reaches = [s.reach(neurons) for s in self.synapses]
             count, output_axons, time = self.used[:, stop] - self.used[:, self.start]
             words, input_axons = sum(r.synapse_words for r in reaches), sum(r.input_axons for r in reaches)
-            self.tried[stop] = Run(
-                neurons, reaches, np.array([count, words, input_axons, output_axons, time])
-            )
+            needs = np.array([count, words, input_axons, output_axons, time])
+            self.tried[stop] = Run(neurons, reaches, needs)
         return self.tried[stop]
 
     def take(self, room: np.ndarray, *, anywhere: bool = False) -> Run | None:
-        """The longest run that fits. Unless its core is then full, it ends at a stop, or else `anywhere`."""
+        """The longest run that fits. It ends where something `ADDITIVE` gives out, or else at a stop."""
         bounds = zip(self.used, room[ADDITIVE], strict=True)
         end = min(int(np.searchsorted(used, used[self.start] + left, "right")) for used, left in bounds) - 1
         if end <= self.start:
             return None
         first, last = np.searchsorted(self.sweep.stops, [self.start + 1, end])
-        stops = (
-            np.arange(self.start + 1, end + 1) if anywhere else np.append(self.sweep.stops[first:last], end)
-        )
+        stops = np.append(np.arange(self.start + 1, end) if anywhere else self.sweep.stops[first:last], end)
         stop = _last_fit(stops, self.start + self.length, lambda at: (self.run_to(at).needs <= room).all())
         if stop is None:
             return None

@@ -55,7 +55,7 @@ class Synapses:
         reached = np.zeros(members.shape[:-1], bool)
         for tap, outputs, inputs in self._taps(rows, columns):
             reached[(slice(None), *inputs)] |= wanted[(slice(None), *outputs, *tap)]
-        return Reach(members[reached].ravel(), np.count_nonzero(reached), words)
+        return Reach(members[reached].ravel(), int(reached.sum()), words)
 
     def received(self, events: np.ndarray) -> np.ndarray:
         """The synops of each of the layer's neurons, flat, from the events of each source neuron."""

@@ -1,5 +1,6 @@
 """How long a step takes: as long as its busiest core or link, and then the barrier."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,11 +48,10 @@ class Timing:
 def update_s(chip: Chip, activity: Activity, synops: list[np.ndarray]) -> list[np.ndarray]:
     """What each neuron of each layer, flat, takes of its core's time in a mean step, before it sends."""
     time, steps = chip.time, activity.samples * activity.steps
-    rates = [events.ravel() / steps for events in activity.events]
+    synop_ns, active_ns, idle_ns = time.synop.value, time.active_update.value, time.idle_update.value
     return [
-        NANO
-        * (time.synop.value * ops / steps + time.active_update.value * on + time.idle_update.value * (1 - on))
-        for ops, on in zip(synops, rates, strict=True)
+        NANO * (idle_ns + (synop_ns * ops + (active_ns - idle_ns) * spikes.ravel()) / steps)
+        for ops, spikes in zip(synops, activity.events, strict=True)
     ]
 
 
@@ -69,34 +69,22 @@ def time_step(
     tiles = len(np.unique(mapping.used // int(chip.mesh.cores_per_tile)))
     one, whole = chip.time.barrier_one_tile.value, chip.time.barrier_whole_chip.value
     barrier_ns = one + (whole - one) * (tiles - 1) / max(chip.mesh.tiles - 1, 1)
-    return Timing(
-        _links(chip, routes, mapping.chips, activity.samples * activity.steps), core_s, NANO * barrier_ns
-    )
+    links = _links(chip, routes, mapping.chips, activity.samples * activity.steps)
+    return Timing(tuple(links), core_s, NANO * barrier_ns)
 
 
-def _links(chip: Chip, routes: Routes, chips: int, steps: int) -> tuple[Link, ...]:
-    """A message runs east or west along its source's row, and then along its target's column."""
+def _links(chip: Chip, routes: Routes, chips: int, steps: int) -> Iterator[Link]:
+    """A message runs along its source's row, and then along its target's column."""
     source, target = (np.stack(chip.mesh.locate(cores)) for cores in (routes.source, routes.target))
-    corner = np.stack([target[0], source[1]])
-    links = []
-    for step, start, end in (
-        ((1, 0), source, corner),
-        ((-1, 0), corner, source),
-        ((0, 1), corner, target),
-        ((0, -1), target, corner),
-    ):
-        # Mark where each run of links starts and ends; a running sum then gives every link's load.
-        axis = abs(step[1])
-        messages = routes.messages * (start[axis] < end[axis])
-        marks = np.zeros((chips * int(chip.mesh.columns), int(chip.mesh.rows)), np.int64)
-        np.add.at(marks, tuple(start), messages)
-        np.add.at(marks, tuple(end), -messages)
-        load = marks.cumsum(axis)
-        for column, row in np.argwhere(load).tolist():
-            ends = (column, row), (column + 1 - axis, row + axis)
-            near, far = ends if sum(step) > 0 else ends[::-1]
-            hop_ns = chip.time.of_hops(*chip.mesh.hops(near, far))
-            links.append(
-                Link(near, far, int(load[column, row]), NANO * hop_ns * int(load[column, row]) / steps)
-            )
-    return tuple(links)
+    corner, mesh = np.stack([target[0], source[1]]), (chips * int(chip.mesh.columns), int(chip.mesh.rows))
+    for axis, start, end in (0, source, corner), (1, corner, target):
+        for low, high, direction in (start, end, 1), (end, start, -1):
+            # Mark where each leg begins and ends; a running sum then gives every link's load.
+            messages, marks = routes.messages * (low[axis] < high[axis]), np.zeros(mesh, np.int64)
+            np.add.at(marks, tuple(low), messages)
+            np.add.at(marks, tuple(high), -messages)
+            loads = marks.cumsum(axis)
+            for column, row in np.argwhere(loads).tolist():
+                near, far = ((column, row), (column + 1 - axis, row + axis))[::direction]
+                load, hop_ns = int(loads[column, row]), chip.time.of_hops(*chip.mesh.hops(near, far))
+                yield Link(near, far, load, NANO * hop_ns * load / steps)
