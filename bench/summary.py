@@ -53,6 +53,7 @@ def _overview(result: Result) -> None:
         ("Time", f"T = {result['steps']:,}; the pipeline adds {counted(result['depth'], 'step')}"),
         ("Back end", _BACKENDS.get((result["backend"], result["target"]), result["backend"])),
         ("Lava", _replay(result)),
+        ("Measured", result["measured"] and _measured(**result["measured"])),
         ("Score", _scores(result)),
         ("Mapping", f"{cores_text(mapping)} ({chosen}); at least {step} a step, {sample} a sample"),
     )
@@ -67,6 +68,11 @@ def _replay(result: Result) -> str:
     if lava["rewritten"]:
         text += f". It ran our rewrite of the file, since {'; '.join(lava['rewritten'])}"
     return text
+
+
+def _measured(step_s: float, total_power_w: float, static_power_w: float) -> str:
+    total, static = si(total_power_w, "W"), si(static_power_w, "W")
+    return f"{si(step_s, 's')} a step; the board draws {total}, of which {static} is static"
 
 
 def _scores(result: Result) -> str:

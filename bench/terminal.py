@@ -1,6 +1,8 @@
 """What every command prints through: results on standard output, progress on standard error."""
 
+import io
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +10,12 @@ from typing import Any
 
 from rich.console import Console
 from rich.table import Table
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot spell is no reason to fail
+
+# Dask logs a traceback for a lost scheduler, of which the command gives one message.
+logging.getLogger("distributed.client").disabled = True
 
 # Markup is off, so that brackets in a user's file or class names stay text. Style with `rich.text.Text`.
 console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 110)
@@ -48,7 +56,8 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
         return
     from rich import progress
 
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    counters = progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    columns = progress.BarColumn(), *(counters if total else [progress.TimeElapsedColumn()])
     label = progress.TextColumn("{task.description}", markup=False)
     with progress.Progress(
         label, *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()

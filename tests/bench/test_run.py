@@ -14,6 +14,7 @@ from reference import reference_traces
 
 from toolchain import CheckFailed, engine, lava_bridge, netx
 from toolchain.lava_bridge import compat
+from toolchain.lava_bridge.loihi2 import ChipSimulation
 from toolchain.network import INPUT, Cuba, Encoding, Layer, Network, Projection
 
 SIX = {"spikes", "synops", "state_reads", "state_writes", "messages", "hops"}
@@ -277,13 +278,31 @@ def test_real_hardware_is_refused_without_intels_extension(job):
     assert "extension" in call("run", *job, "--target", "loihi2").refusal
 
 
+@needs_lava
+def test_what_a_board_measured_reaches_the_result(job, monkeypatch):
+    def on_board(network, inputs, **_):
+        return ChipSimulation(
+            **vars(engine.simulate(network, inputs)), step_s=2e-4, total_power_w=1.5, static_power_w=1
+        )
+
+    monkeypatch.setattr(lava_bridge, "simulate", on_board)
+    assert (
+        "200 µs a step; the board draws 1.50 W"
+        in call("run", *job, "--target", "loihi2", "--out", "out").text
+    )
+    assert call("energy", "out", "--json").json["measured"]["static_power_w"] == 1
+
+
 def test_a_plain_run_imports_nothing_heavy_and_prints_only_its_json(job, bench, monkeypatch):
     netx.write(small_network(encoding=Encoding("direct")), job[0])
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    done = bench("run", *job, *NO_LAVA, "--json")
+    done = bench("run", *job, *NO_LAVA, "--json", "--out", "out")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert json.loads(done.stdout)["samples"] == 10 and "numba" in imported
     assert not imported & {"torch", "lava.magma", "matplotlib", "distributed", "nir", "PIL"}
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    job[0].rename("réseau.net")
+    assert bench("inspect", "réseau.net").stdout.startswith("r?seau")
 
 
 def test_a_nir_graph_needs_its_time_step_records_it_and_takes_fractions_directly(job):

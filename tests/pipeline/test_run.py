@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 from contextlib import contextmanager
 from dataclasses import replace
@@ -80,6 +81,12 @@ def test_a_regression_has_its_mse_and_its_values_in_the_predictions(tmp_path):
     assert found.result["metrics"]["mse"] == 0.25
     first = (tmp_path / "predictions.csv").read_text().splitlines()[1]
     assert f'"{outputs[0].astype(int).tolist()}","{(outputs[0] + 0.5).tolist()}"' in first
+
+
+def test_the_result_is_strict_json_for_numpy_options_and_absurd_labels():
+    data = small_data(2)[0], np.full((2, 3), 1e200)
+    found = run(small_network(task="regression"), data, steps=np.int64(3), mer=np.float32(2), seed=np.int8(1))
+    assert json.loads(json.dumps(found.result, allow_nan=False)) == found.result
 
 
 def test_a_silent_network_is_pointed_out():

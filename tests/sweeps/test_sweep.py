@@ -11,6 +11,8 @@ from PIL import Image
 
 import toolchain
 from toolchain import engine, netx
+from toolchain.pipeline import shards
+from toolchain.pipeline.job import Job
 from toolchain.sweeps.front import mark_front
 
 
@@ -149,7 +151,7 @@ def test_a_cluster_equals_the_serial_result_even_when_a_worker_is_killed(job, si
     save_job(Path(), samples=60)
     grid = {"data": job[2], "steps": [5, 300, 600], "mers": [1, 100]}
     serial = toolchain.sweep(job[0], **grid, out="serial")
-    alone = toolchain.run(job[0], job[2], lava_samples=0)
+    alone = toolchain.run(job[0], list(zip(*small_data(60), strict=True)), lava_samples=0)
     simulated.clear()
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "silence_logs": 100}
     with distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster:
@@ -169,11 +171,16 @@ def test_a_cluster_equals_the_serial_result_even_when_a_worker_is_killed(job, si
             job[0], **grid, out="sharded", scheduler=address, shard=4, progress_bar=killing
         )
         assert killed[0] not in cluster.scheduler.workers
-        together = toolchain.run(job[0], job[2], lava_samples=0, scheduler=address, shard=7)
+        once_only = iter(zip(*small_data(60), strict=True))
+        together = toolchain.run(job[0], once_only, lava_samples=0, scheduler=address, shard=7)
         np.save("late.npy", np.concatenate([small_data(9)[0], small_data(1)[0] * np.nan]))
         assert (
             "NaN" in call("run", job[0], "--data", "late.npy", "--scheduler", address, "--shard", 3).refusal
         )
+        stale = shards.cut(Job(job[0], job[2]).open())
+        save_job(Path(), samples=59)
+        with pytest.raises(toolchain.InputError, match="other samples"):
+            list(shards.simulate_shards(stale, address, None, print))
     assert sharded == serial and not simulated
     assert Path("sharded/sweep.csv").read_bytes() == Path("serial/sweep.csv").read_bytes()
     assert untimed(together.result) == untimed(alone.result)

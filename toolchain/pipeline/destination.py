@@ -1,5 +1,6 @@
 """An output folder that one command at a time may write, and whose other files are never harmed."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from toolchain.errors import InputError
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Hold `folder`, which need not exist yet, or refuse. The system frees the lock of a killed holder."""
-    if folder.exists() and not folder.is_dir():
+    if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"--out takes a folder, and {folder} is a file")
     folder.parent.mkdir(parents=True, exist_ok=True)
     path = _hidden(folder, "lock")

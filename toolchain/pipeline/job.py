@@ -123,7 +123,7 @@ class OpenJob:
             "name": str(job.data) if isinstance(job.data, str | os.PathLike) else "data in memory",
             "split": job.split,
             "encoding": job.encode or self.network.interface.encoding.kind,
-            "seed": int(job.seed),
+            "seed": job.seed,
             "stream": bool(job.stream),
             "label_names": list(self.network.interface.output_names or self.samples.label_names),
             "note": self.samples.note,

@@ -1,6 +1,6 @@
 """From activity to energy: map, count and price, under one choice of chip, mapping and assumptions."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -37,12 +37,15 @@ class Pricing:
     @property
     def given(self) -> dict[str, Any]:
         """The assumptions that no profile holds. None stands for the default."""
-        numbers = {name: getattr(self.assumptions, name) for name in ("mer", "cnn_density", "hops")}
-        numbers = {name: None if value is None else float(value) for name, value in numbers.items()}
-        return numbers | {"weight_reuse": self.assumptions.weight_reuse}
+        return {
+            name: getattr(self.assumptions, name) for name in ("mer", "cnn_density", "hops", "weight_reuse")
+        }
+
+    def check_fit(self, network: Network) -> None:
+        """Refuse, before there is any activity, what `map` would. The fastest fits if the smallest does."""
+        (replace(self, objective="cores") if self.objective == "time" else self).map(network)
 
     def map(self, network: Network, activity: Activity | None = None) -> Mapping:
-        """Without activity, this still refuses whatever does not fit."""
         if self.mapping is not None:
             return load_mapping(self.mapping, network, self.chip)
         objective = self.objective or "cores"
@@ -71,7 +74,7 @@ class Pricing:
             "busiest_core": counts.busiest_core,
             "profile": self.chip.name,
             "objective": (self.objective or "cores") if self.mapping is None else None,
-            "max_cores": self.max_cores and int(self.max_cores),
+            "max_cores": self.max_cores,
             "mesh": {key: int(constant) for key, constant in self.chip.mesh},
             "by_core": [_core(counts, core, layers) for core, layers in held.items()],
             "links": [

@@ -19,6 +19,8 @@ from toolchain.pipeline.pricing import Pricing
 
 FORMAT_VERSION = 1
 
+_PROBED = "step_s", "total_power_w", "static_power_w"  # what a simulation on real hardware also holds
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
@@ -47,6 +49,13 @@ class Run:
         return f"<Run of {self.result['model']['name']}: {self.result['energy']['verdict'][0]}>"
 
 
+def scores(job: OpenJob, outcome: Outcome) -> dict[str, float]:
+    """JSON has no infinity, so a metric that overflows is left out like one that is undefined."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        metrics = score_samples(job.network.interface, outcome.simulation.outputs, job.samples)
+    return {name: value for name, value in metrics.items() if np.isfinite(value)}
+
+
 def describe(job: OpenJob, outcome: Outcome) -> dict[str, Any]:
     """The keys that no chip, mapping or assumption changes."""
     network, simulation, dark = job.network, outcome.simulation, outcome.dark_pixel_ratios
@@ -57,9 +66,11 @@ def describe(job: OpenJob, outcome: Outcome) -> dict[str, Any]:
         "samples": int(activity.samples),
         "steps": int(activity.steps),
         "depth": network.depth,
-        "metrics": score_samples(network.interface, simulation.outputs, job.samples),
+        "metrics": scores(job, outcome),
         "overflows": None if activity.overflows is None else int(sum(activity.overflows)),
         "neurobench": neurobench.metrics(network, activity),
+        "measured": {key: float(getattr(simulation, key)) for key in _PROBED if hasattr(simulation, key)}
+        or None,
     }
 
 

@@ -6,6 +6,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from toolchain.energy import Assumptions
 from toolchain.errors import InputError
 from toolchain.network import Network
@@ -35,7 +37,7 @@ def run(
     for_job, for_backend, for_pricing, assumed = divide(options, Job, Backend, Pricing, Assumptions)
     backend, pricing = Backend(**for_backend), Pricing(**for_pricing, assumptions=Assumptions(**assumed))
     job = Job(model, data, **for_job).open()
-    pricing.map(job.network)
+    pricing.check_fit(job.network)
     _prepare_trace(backend.trace, out, inputs=(data, pricing.mapping))
     with ExitStack() as stack:
         if out is not None:
@@ -85,7 +87,10 @@ def divide(options: dict[str, Any], *groups: Any) -> list[dict[str, Any]]:
     known = sorted(set().union(*names))
     if unknown := [name for name in options if name not in known]:
         raise TypeError(f"unknown option {unknown[0]!r}: the options are {', '.join(known)}")
-    return [{name: options[name] for name in group if options.get(name) is not None} for group in names]
+    plain = {
+        name: value.item() if isinstance(value, np.generic) else value for name, value in options.items()
+    }
+    return [{name: plain[name] for name in group if plain.get(name) is not None} for group in names]
 
 
 def _prepare_trace(trace: str | Path | None, out: str | Path | None, inputs: tuple[Any, ...]) -> None:

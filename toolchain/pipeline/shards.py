@@ -62,10 +62,11 @@ def _on_cluster(shards: Sequence[Shard], scheduler: str, threads: int) -> Iterat
     with client:
         # A task, unlike scattered data, can be run again when the worker that held it dies.
         jobs = {job: client.submit(_same, _portable(job), pure=False) for job in {s.job for s in shards}}
-        futures = {
-            client.submit(_simulate, jobs[shard.job], shard.start, shard.stop, threads, pure=False): shard
-            for shard in shards
-        }
+        futures = {}
+        for shard in shards:
+            expected = shard.job.samples.names[shard.start], len(shard.job.samples)
+            task = jobs[shard.job], shard.start, shard.stop, threads, *expected
+            futures[client.submit(_simulate, *task, pure=False)] = shard
         try:
             for future in as_completed(futures, loop=client.loop):
                 yield futures.pop(future), future.result()
@@ -76,15 +77,18 @@ def _on_cluster(shards: Sequence[Shard], scheduler: str, threads: int) -> Iterat
 
 def _portable(job: OpenJob) -> Job:
     """The job as a worker, which has another working folder, can open it."""
-    data = job.job.data
-    if isinstance(data, Path) or (isinstance(data, str) and data not in BUILT_IN):
-        data = Path(data).absolute()
-    return replace(job.job, model=job.network, data=data)
+    portable, data = replace(job.job, model=job.network), job.job.data
+    if not isinstance(data, str | Path):  # a loader that shuffles would give each worker another order
+        return replace(portable, data=job.samples, split=None, samples=None)
+    return portable if data in BUILT_IN else replace(portable, data=Path(data).absolute())
 
 
 def _same(job: Job) -> Job:
     return job
 
 
-def _simulate(job: Job, start: int, stop: int, threads: int) -> Outcome:
-    return Shard(job.open(), start, stop).simulate(threads)
+def _simulate(job: Job, start: int, stop: int, threads: int, first_name: str, samples: int) -> Outcome:
+    opened = job.open()
+    if len(opened.samples) != samples or opened.samples.names[start] != first_name:
+        raise InputError(f"a Dask worker finds other samples in {job.data} than this machine does")
+    return Shard(opened, start, stop).simulate(threads)

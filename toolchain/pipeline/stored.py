@@ -36,6 +36,12 @@ class _Data(Settings):
     dark_pixel_ratio: float | None
 
 
+class _Measured(Settings):
+    step_s: float
+    total_power_w: float
+    static_power_w: float
+
+
 class _Replay(Settings):
     samples: int
     mismatches: int
@@ -69,6 +75,7 @@ class _Kept(Settings):
     metrics: dict[str, float]
     overflows: int | None
     neurobench: dict[str, int | float]
+    measured: _Measured | None
     lava: _Replay | None
     lava_not_run: str | None
     failed_check: str | None

@@ -6,7 +6,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from toolchain.data.metrics import score
+import numpy as np
+
 from toolchain.energy import Assumptions
 from toolchain.errors import InputError
 from toolchain.mapping import Objective
@@ -17,6 +18,7 @@ from toolchain.pipeline.destination import claim
 from toolchain.pipeline.job import Job, OpenJob
 from toolchain.pipeline.outcome import Outcome
 from toolchain.pipeline.pricing import Pricing
+from toolchain.pipeline.result import scores
 from toolchain.pipeline.run import divide
 from toolchain.pipeline.tables import write_csv
 from toolchain.sweeps.front import Row, mark_front, plot_front
@@ -52,7 +54,7 @@ def sweep(
     assumptions = [Assumptions(**{"mer": mer, **assumed}) for mer in _axis(mers, None)]
     named = list(_jobs(_axis(models, Job.model), _axis(steps, None), Job(data=data, **for_job)))
     for network, pricing in product({job.network: None for _, job in named}, pricings):
-        pricing.map(network)
+        pricing.check_fit(network)
     with claim(folder):
         _refuse_foreign(folder)
         stores = _simulate([job for _, job in named], folder / SIMULATIONS, backend, progress_bar)
@@ -72,7 +74,8 @@ def sweep(
 def _axis(values: Any, default: Any) -> list[Any]:
     """The distinct values, of which a single one need not come in a list."""
     is_single = isinstance(values, str | Path | Network | int | float)
-    return list(dict.fromkeys([values] if is_single else values)) or [default]
+    listed = values.tolist() if isinstance(values, np.ndarray) else values
+    return list(dict.fromkeys([values] if is_single else listed)) or [default]
 
 
 def _pricing(profile: str | Path, mapping: str | Path, max_cores: int | None) -> Pricing:
@@ -133,7 +136,7 @@ def _rows(job: OpenJob, outcome: Outcome, pricing: Pricing, assumptions: list[As
             "mapping": str(pricing.mapping or pricing.objective),
             "mer": assumed.chosen_mer.value,
             "samples": activity.samples,
-            **score(network.interface, outcome.simulation.outputs, outcome.labels),
+            **scores(job, outcome),
             **{f"{model}_j": joules for model, joules in result["energy_j"].items()},
             "snn_wins": result["energy"]["snn_wins"],
             **{key: result["mapping"][key] for key in ("cores", "chips", "busiest_core_synops")},
