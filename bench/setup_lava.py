@@ -3,32 +3,31 @@
 import subprocess
 import sys
 from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Option
 
 from toolchain.errors import CheckFailed, InputError
 
 WHEELS = {"lava-nc": "0.10.0", "lava-dl": "0.6.0"}
 
-# What Lava imports beyond the toolchain's own dependencies: module, and the package that brings it.
-IMPORTED = {
-    "asteval": "asteval",
-    "networkx": "networkx",
-    "ninja": "ninja",
-    "psutil": "psutil",
-    "sklearn": "scikit-learn",
-    "torch": "torch",
-}
-
-TRY_IMPORT = "from toolchain.lava_bridge.compat import import_netx; import_netx()"
+# What Lava needs beyond the toolchain's own dependencies. SLAYER builds its GPU kernels with ninja.
+FOR_RUNTIME, FOR_SLAYER = ("asteval", "networkx"), ("torch", "ninja")
 
 
-def command() -> None:
+def command(
+    slayer: Annotated[
+        bool, Option(help="Also torch, which the replay and --backend lava do without.")
+    ] = True,
+) -> None:
     """Install lava-nc and lava-dl, and what they import. What is already there is left alone."""
-    if missing := [package for module, package in IMPORTED.items() if find_spec(module) is None]:
+    if missing := [package for package in FOR_RUNTIME + FOR_SLAYER * slayer if find_spec(package) is None]:
         _install(*missing)
     if wheels := [f"{name}=={version}" for name, version in WHEELS.items() if _version(name) != version]:
         # Their pins (Python 3.10, NumPy 1, torch 2.3) would downgrade the environment, and are not needed.
         _install("--no-deps", "--ignore-requires-python", *wheels)
-    trial = subprocess.run([sys.executable, "-c", TRY_IMPORT], capture_output=True, text=True)
+    script = f"from toolchain.lava_bridge.compat import import_netx; import_netx(with_torch={slayer})"
+    trial = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     if trial.returncode:
         reason = trial.stderr.strip().rpartition("\n")[2]
         raise CheckFailed(f"Lava is installed, but does not import: {reason}")

@@ -1,0 +1,103 @@
+"""The graph for Loihi 2, on the CPU with stand-ins for the adapters. `test_loihi2` runs this script."""
+# ruff: noqa: E402
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from toolchain import engine, netx
+from toolchain.activity import Inputs
+from toolchain.lava_bridge import compat, loihi2
+
+compat.import_netx()
+sys.path.append(str(Path(__file__).parents[1]))
+
+from lava.magma.core.decorator import implements, requires
+from lava.magma.core.model.py.model import PyLoihiProcessModel
+from lava.magma.core.model.py.ports import PyOutPort, PyRefPort
+from lava.magma.core.model.py.type import LavaPyType
+from lava.magma.core.process.ports.ports import OutPort, RefPort
+from lava.magma.core.process.process import AbstractProcess
+from lava.magma.core.resources import CPU
+from lava.magma.core.run_conditions import RunSteps
+from lava.magma.core.run_configs import Loihi2SimCfg
+from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
+from random_networks import random_inputs, random_network
+
+from toolchain.lava_bridge.child import chip
+from toolchain.lava_bridge.child.additions import Relay, RelayModel
+
+MODELS = {}
+
+
+def spike_adapter(shape, num_message_bits):
+    relay = Relay(shape, shape, lambda events: events & 2**24 - 1 if num_message_bits == 24 else events)
+    MODELS[relay] = RelayModel
+    return SimpleNamespace(inp=relay.a_in, out=relay.s_out)
+
+
+class StateAdapter(AbstractProcess):
+    def __init__(self, shape):
+        super().__init__()
+        self.state, self.out = RefPort(shape), OutPort(shape)
+        self.connect_var, MODELS[self] = self.state.connect_var, StateAdapterModel
+
+
+@implements(proc=StateAdapter, protocol=LoihiProtocol)
+@requires(CPU)
+class StateAdapterModel(PyLoihiProcessModel):
+    state = LavaPyType(PyRefPort.VEC_DENSE, np.int32)
+    out = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
+    seen = 0
+
+    def run_spk(self):
+        self.out.send(np.broadcast_to(self.seen, self.out.shape))
+
+    def post_guard(self):
+        return True
+
+    def run_post_mgmt(self):
+        self.seen = self.state.read() & 2**24 - 1
+
+
+ADAPTERS = SimpleNamespace(
+    spike=SimpleNamespace(
+        **dict.fromkeys(("PyToN3ConvAdapter", "PyToNxAdapter", "NxToPyAdapter"), spike_adapter)
+    ),
+    state=SimpleNamespace(Read=StateAdapter),
+)
+
+
+def check(family, stream, is_wanted):
+    for seed in range(500):
+        network = random_network(seed, family, {"input_layer", "readout"})
+        inputs = random_inputs(seed, network, 3, 8)
+        if is_wanted(network) and network.depth > 1 and not netx.beyond_stock(network):
+            expected = engine.trace(network, inputs, stream=stream)[-1]
+            if expected.any():
+                break
+    netx.write(network, file := Path(f"{family}{seed}.net"))
+    job = loihi2.chip_job(network, Inputs.of(inputs), file, stream)
+    net, record = chip.connect(job, ADAPTERS)
+    config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=MODELS)
+    net.run(RunSteps(job.events.shape[-1]), config)
+    output = chip.recorded_output(record)
+    net.stop()
+    np.testing.assert_array_equal(loihi2.in_windows(network, output, 8), expected)
+    assert expected.any() and is_wanted(network)
+    with pytest.raises(RuntimeError, match="on the CPU"):
+        chip.require_chip_models(net)
+
+
+check(
+    "cuba",
+    False,
+    lambda network: network.layers[0].kind == "dense" and not network.layers[-1].neuron.is_readout,
+)
+check(
+    "cuba", False, lambda network: network.layers[0].kind == "input" and network.layers[-1].neuron.is_readout
+)
+check("sigma_delta", True, lambda network: network.layers[-1].kind == "conv")

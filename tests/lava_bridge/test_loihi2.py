@@ -1,0 +1,78 @@
+"""The Loihi 2 target, up to Intel's extension."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from toolchain import engine, lava_bridge
+from toolchain.activity import Inputs
+from toolchain.errors import CheckFailed, InputError
+from toolchain.lava_bridge import loihi2
+from toolchain.lava_bridge.interpreter import Interpreter
+from toolchain.network import INPUT, Cuba, Layer, Network, Projection, SigmaDelta, Subtractive
+
+SPIKES = np.ones((2, 2, 8), int)
+
+
+def one_layer(neuron, delay=0):
+    return Network((2,), (Layer((2,), neuron, (Projection(INPUT, (2,), 4 * np.eye(2)),), delay),))
+
+
+@pytest.fixture
+def extension(monkeypatch):
+    """Pass the check for the extension, without having it."""
+    monkeypatch.setattr(loihi2, "EXTENSION", "numpy")
+
+
+def test_without_the_extension_nothing_is_read_or_started(monkeypatch):
+    monkeypatch.delattr(loihi2, "start_interpreter")
+    with pytest.raises(InputError, match="Intel's Loihi extension for Lava is not installed"):
+        lava_bridge.simulate(one_layer(Cuba(9)), Inputs(1, 8, None), target="loihi2")
+
+
+@pytest.mark.parametrize(
+    ("network", "steps", "stream", "fault"),
+    [
+        (one_layer(Subtractive(9)), 8, False, "resets by subtraction"),
+        (one_layer(Cuba(9)), 12, False, "power of two"),
+        (one_layer(SigmaDelta(1)), 8, False, "cannot reset"),
+        (one_layer(Cuba(9), delay=2), 8, False, "cannot reset"),
+        (one_layer(Cuba(9, bias=1)), 8, True, "before the input arrives"),
+        (one_layer(Cuba(9, bias=9_000)), 8, False, "bias"),
+    ],
+)
+def test_what_the_chip_would_compute_differently_is_refused(extension, network, steps, stream, fault):
+    with pytest.raises(lava_bridge.NotRunnable, match=fault):
+        lava_bridge.simulate(network, Inputs(2, steps, None), stream=stream, target="loihi2")
+
+
+def test_a_network_that_does_not_fit_is_refused(extension):
+    size = 2_000_000
+    network = Network((size,), (Layer((1,), Cuba(9), (Projection(INPUT, (size,), np.full((1, size), 2)),)),))
+    with pytest.raises(InputError, match="does not fit"):
+        lava_bridge.simulate(network, Inputs(1, 8, None), target="loihi2")
+
+
+def test_a_broken_extension_is_an_error_and_no_run_on_the_cpu(extension):
+    with pytest.raises(CheckFailed, match=r"No module named 'lava\.utils\.loihi2_profiler'"):
+        lava_bridge.simulate(one_layer(Cuba(9)), Inputs.of(SPIKES), target="loihi2")
+
+
+def test_the_chips_answer_is_checked_against_the_engine(extension, monkeypatch):
+    network, probes = one_layer(Cuba(9)), {"step_s": 1e-5, "total_power_w": 2.0, "static_power_w": 1.0}
+    answer = np.hstack([np.zeros((2, 1)), *engine.trace(network, SPIKES)[0]])
+    monkeypatch.setattr(Interpreter, "ask", lambda *_: (answer, probes))
+    result = lava_bridge.simulate(network, Inputs.of(SPIKES), target="loihi2")
+    assert (result.outputs.tolist(), result.total_power_w) == ([[2, 2], [2, 2]], 2.0)
+    answer[1, 1 + 8 + 3] = 1
+    with pytest.raises(CheckFailed, match=r"sample 1, step 3, neuron \[1\]"):
+        lava_bridge.simulate(network, Inputs.of(SPIKES), target="loihi2")
+
+
+def test_the_chips_graph_gives_the_engines_output_on_the_cpu(tmp_path):
+    command = [sys.executable, Path(__file__).with_name("chip_on_cpu.py")]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
