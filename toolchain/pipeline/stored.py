@@ -65,8 +65,8 @@ class _Kept(Settings):
     model_config = ConfigDict(extra="ignore")
 
     format_version: Literal[1]
-    backend: str
-    target: str
+    backend: Literal["native", "lava"]
+    target: Literal["loihi-sim", "loihi2"]
     model: _Model
     data: _Data
     samples: int
