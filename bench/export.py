@@ -31,10 +31,12 @@ def command(
 ) -> None:
     """Export a SLAYER model or a NIR graph to NetX, or NetX to NIR, and check it layer by layer."""
     import sys
+    import warnings
     from contextlib import redirect_stdout
 
     from toolchain.exporting import export
 
+    warnings.filterwarnings("ignore", module=r"lava|torch")  # about what they deprecate
     with redirect_stdout(sys.stderr):  # a user's model file may print
         agreement = export(
             source,

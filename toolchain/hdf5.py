@@ -2,9 +2,11 @@
 
 import io
 import math
+import mmap
+import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
@@ -18,6 +20,7 @@ Tree = dict[str, Any]
 
 _MOST_ENTRIES = 50 * LIMITS["layers"]
 _MOST_DEPTH = 16
+_HEAP_HEADER = struct.Struct("<H6xQ")  # of a global heap and of each object in it: an index and a size
 _MOST_BLOCK_BYTES = 2**24  # of one entry's text, and of a chunk that is larger than its data
 
 
@@ -32,9 +35,10 @@ def load(path: Path | str) -> Tree:
     if not h5py.is_hdf5(path):
         raise InputError("it is not an HDF5 file")
     try:
+        _check_text_heaps(path)
         # Through Python, so that neither a lock nor another handle (stock netx keeps one) matters.
         with Path(path).open("rb") as raw, h5py.File(raw, "r") as file:
-            _check_headers(file)
+            _check_headers(file, raw)
             return _contents(file)
     except InputError:
         raise
@@ -63,6 +67,20 @@ def _fill(group: h5py.Group, tree: Tree) -> None:
             group.create_dataset(name, data=value)
 
 
+def _check_text_heaps(path: Path | str) -> None:
+    """HDF5 walks a heap of strings by its objects' sizes, and never returns if damage has made one zero."""
+    with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        at = 0
+        while 0 <= (start := data.find(b"GCOL\x01", at)) <= len(data) - _HEAP_HEADER.size:
+            at, end = start + _HEAP_HEADER.size, start + _HEAP_HEADER.unpack_from(data, start)[1]
+            while at + _HEAP_HEADER.size <= end <= len(data):
+                index, size = _HEAP_HEADER.unpack_from(data, at)
+                step = _HEAP_HEADER.size + -(-size // 8) * 8 if index else size  # index 0 is the free space
+                if not 0 < step <= end - at:
+                    raise OSError("a heap of strings does not add up")
+                at += step
+
+
 def _entries(group: h5py.Group, depth: int = 0) -> Iterator[Any]:
     if depth > _MOST_DEPTH:
         raise InputError(f"its groups are nested more than {_MOST_DEPTH} deep")
@@ -74,17 +92,17 @@ def _entries(group: h5py.Group, depth: int = 0) -> Iterator[Any]:
             yield from _entries(entry, depth + 1)
 
 
-def _check_headers(file: h5py.File) -> None:
+def _check_headers(file: h5py.File, raw: BinaryIO) -> None:
     total = 0
     for count, entry in enumerate(_entries(file)):
         if count >= _MOST_ENTRIES:
             raise InputError(f"it has more than {_MOST_ENTRIES:,} entries")
         if not isinstance(entry, h5py.Group):
-            total += _checked_size(entry)
+            total += _checked_size(entry, raw)
             check_limit("it", total, "weights")
 
 
-def _checked_size(entry: Any) -> int:
+def _checked_size(entry: Any, raw: BinaryIO) -> int:
     is_text = h5py.check_string_dtype(entry.dtype) is not None
     if (
         not isinstance(entry, h5py.Dataset)
@@ -98,7 +116,14 @@ def _checked_size(entry: Any) -> int:
     chunk = math.prod(entry.chunks or ())
     if max(size * is_text, chunk * (chunk > size)) * width > _MOST_BLOCK_BYTES:
         raise InputError(f"{entry.name} declares a block of more than {_MOST_BLOCK_BYTES:,} bytes")
-    return size * width if is_text else size
+    if entry.dtype.kind != "O" or (offset := entry.id.get_offset()) is None:
+        return size * width if is_text else size
+    # HDF5 allocates the length that a string declares, in the first 4 of its 16 bytes, before it looks.
+    raw.seek(offset)
+    length = int(np.frombuffer(raw.read(16 * size), "<u4")[::4].sum())
+    if length > _MOST_BLOCK_BYTES:
+        raise OSError(f"{entry.name} declares {length:,} bytes of text")
+    return length
 
 
 def _contents(entry: Any) -> Any:

@@ -169,6 +169,27 @@ def test_a_file_that_is_not_whole(damage, message, file):
         netx.read(path)
 
 
+@pytest.mark.parametrize("offset", [8, 24])
+def test_a_damaged_heap_of_strings_does_not_hang(offset, file):
+    path = file(OLDER["text of any length"])
+    damaged = bytearray(path.read_bytes())
+    damaged[damaged.index(b"GCOL") + offset] = 255
+    path.write_bytes(damaged)
+    with pytest.raises(InputError, match="damaged"):
+        netx.read(path)
+
+
+def test_a_string_that_declares_gigabytes_is_refused(file):
+    path = file(OLDER["text of any length"])
+    with h5py.File(path) as opened:
+        offset = opened["layer/1/type"].id.get_offset()
+    damaged = bytearray(path.read_bytes())
+    damaged[offset + 3] = 200
+    path.write_bytes(damaged)
+    with pytest.raises(InputError, match="bytes of text"):
+        netx.read(path)
+
+
 def virtual(group, other):
     layout = h5py.VirtualLayout(LAST.shape, LAST.dtype)
     layout[:] = h5py.VirtualSource(other, "layer/4/weight", LAST.shape)
