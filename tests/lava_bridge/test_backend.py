@@ -223,6 +223,12 @@ def test_unfit_input_is_refused(sample):
         lava_bridge.simulate(dense_chain(Cuba(30)), Inputs.of(sample))
 
 
+def test_a_sample_too_large_to_record_is_not_runnable():
+    network = Network((50_000,), (Layer((50_000,), Cuba(10)),))
+    with pytest.raises(lava_bridge.NotRunnable, match="outputs to record"):
+        lava_bridge.replay(network, Inputs(1, 100_000, None), 1)
+
+
 def test_without_lava_the_install_command_is_named(monkeypatch):
     monkeypatch.setattr(compat, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="bench setup-lava"):

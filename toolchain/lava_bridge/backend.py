@@ -13,7 +13,8 @@ import numpy as np
 from toolchain.activity import INPUT_LIMIT, Inputs, Progress, Simulation, TraceSink
 from toolchain.errors import InputError
 from toolchain.lava_bridge.interpreter import start_interpreter
-from toolchain.lava_bridge.job import Job, Route, choose_route, file_for
+from toolchain.lava_bridge.job import Job, NotRunnable, Route, choose_route, file_for
+from toolchain.limits import LIMITS
 from toolchain.network import Network
 
 PATIENCE_S = 120.0  # for Lava to start, or to finish a step
@@ -126,6 +127,8 @@ def _running(
     network: Network, route: Route, source: Path | None, steps: int, stream: bool, **options: Any
 ) -> Iterator[tuple[Job, Callable[[np.ndarray], float]]]:
     """Start Lava. The function yielded runs one period on a sample, and gives the seconds that it took."""
+    if (outputs := steps * network.neurons) > LIMITS["values"]:
+        raise NotRunnable(f"a sample has {outputs:,} outputs to record; the limit is {LIMITS['values']:,}")
     synapses = sum(layer.size * p.weight[0].size for layer in network.layers for p in layer.projections)
     patience_s = PATIENCE_S + synapses / SLOWEST_SYNAPSES_PER_S
     with start_interpreter() as lava:

@@ -35,7 +35,7 @@ def import_slayer() -> Any:
     if find_spec("torch") is None:
         raise InputError("this needs torch and Lava: run bench setup-lava")
     if not (find_spec("torchvision") and find_spec("cv2")):
-        _stand_in("lava.lib.dl.slayer.object_detection")
+        stand_in("lava.lib.dl.slayer.object_detection")
     return import_module("lava.lib.dl.slayer")
 
 
@@ -50,8 +50,8 @@ def import_netx(with_torch: bool = True) -> Any:
     if with_torch:
         import_slayer()
     else:
-        _stand_in("lava.lib.dl.slayer.neuron.rf", neuron_params=None)
-        _stand_in("lava.lib.dl.netx.sequential_modules")
+        stand_in("lava.lib.dl.slayer.neuron.rf", neuron_params=None)
+        stand_in("lava.lib.dl.netx.sequential_modules")
     netx = import_module("lava.lib.dl.netx")
     read = netx.utils.NetDict.__getitem__
 
@@ -101,7 +101,8 @@ def _reshaped(shape: tuple[int, ...], data: np.ndarray) -> np.ndarray:
     return data.reshape(shape)
 
 
-def _stand_in(name: str, **attributes: Any) -> None:
+def stand_in(name: str, **attributes: Any) -> None:
+    """Let an import of `name` succeed without loading it."""
     module = ModuleType(name)
     vars(module).update(attributes)
     sys.modules.setdefault(name, module)

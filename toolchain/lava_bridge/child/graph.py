@@ -179,7 +179,9 @@ def _synapses(graph: Graph, layer: Layer, projection: Projection, events: Any, w
 def _pooled(projection: Projection, events: np.ndarray) -> np.ndarray:
     image, (rows, columns) = events.reshape(as_grid(projection.source_shape)), projection.pool
     _, height, width = projection.pooled_grid
-    return sum(image[:, y::rows, x::columns][:, :height, :width] for y, x in np.ndindex(rows, columns))
+    return np.sum(
+        [image[:, y::rows, x::columns][:, :height, :width] for y, x in np.ndindex(rows, columns)], 0
+    )
 
 
 def _scaled_sum(graph: Graph, layer: Layer, drives: list[Any]) -> Any:

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, wait
 from types import SimpleNamespace
 from typing import Any
 
-from toolchain.lava_bridge.compat import adapt_runtime, import_netx
+from toolchain.lava_bridge.compat import adapt_runtime, import_netx, stand_in
 from toolchain.lava_bridge.job import Job
 
 
@@ -24,6 +24,8 @@ def main(connection: Connection, folder: str) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files if most_files > 0 else 10_240, most_files))
     sys.setrecursionlimit(20_000)  # Lava's compiler recurses along the graph
     job = connection.recv()
+    if isinstance(job, Job) and not job.stock:
+        stand_in("scipy.signal")  # half of the start-up, and only the stock conv uses it
     adapt_runtime()
     _make_runtime_safe()
     if isinstance(job, Job):

@@ -53,7 +53,8 @@ def restarting(model: Any, job: Job) -> type:
             if self.time_step == 1:
                 self.at_rest = {name: vars(self)[name].copy() for name in STATE if name in vars(self)}
             elif (self.time_step - 1) % job.period == 0:
-                vars(self).update({name: values.copy() for name, values in self.at_rest.items()})
+                for name, values in self.at_rest.items():
+                    setattr(self, name, values.copy())
             super().run_spk()
 
     return model if job.stream else Restarting
