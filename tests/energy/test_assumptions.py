@@ -39,7 +39,7 @@ def test_a_profile_as_a_windows_editor_saves_it(tmp_path):
         ("technology", "45nm", "\nmultiply =", "\nmultipy =", "energy.multipy: unknown key"),
         ("technology", "45nm", 'unit = "pJ"', 'unit = "nJ"', 'the unit must be "pJ"'),
         ("technology", "45nm", "value = 20,", "value = 0,", "energy.memory_access: the value must be from"),
-        ("technology", "45nm", "value = 20,", "value = 1e308,", "energy.memory_access: the value must be"),
+        ("technology", "45nm", "value = 20,", "value = 1e12,", "energy.memory_access: the value must be"),
         (
             "classical",
             "classical",
