@@ -188,6 +188,13 @@ def test_intels_networks_agree(intel_networks, name):
     assert result.mismatches == 0 and engine.simulate(network, inputs).outputs.any()
 
 
+def test_the_spike_exponent_reaches_netx(intel_networks):
+    source = intel_networks / "gts/pilotnet_sdnn/square_network.net"
+    network = netx.read(source, spike_exp=3)
+    result = lava_bridge.replay(network, Inputs.of(random_inputs(0, network, 1, 3)), 1, source=source)
+    assert (result.mismatches, result.rewritten) == (0, ())
+
+
 def test_pilotnet_agrees_on_a_real_frame(public_data):
     folder = public_data / "netx" / "pilotnet_lif"
     frame = np.load(folder / "frame_currents.npy").astype(np.int32)[None, ..., None]

@@ -59,3 +59,17 @@ def test_what_is_no_stock_chain_is_refused():
         ClockedChain(Network((2,), (layer(INPUT), layer(0, INPUT))), None, 0)
     with pytest.raises(InputError, match="layer 0 has delays"):
         ClockedChain(Network((2,), (layer(INPUT, delay=1),)), 4, 0)
+
+
+def test_a_write_to_the_readout_is_an_error_and_no_hang(intel_networks):
+    script = f"""
+from toolchain.lava_bridge import dropin as netx
+from lava.magma.core.run_conditions import RunSteps
+from lava.magma.core.run_configs import Loihi2SimCfg
+from lava.proc.io.reset import Reset
+net = netx.hdf5.Network({str(intel_networks / "gts/pilotnet_lif/network.net")!r}, skip_layers=8)
+Reset(reset_value=5).connect_var(net.out_layer.neuron.v)
+net.run(RunSteps(5), Loihi2SimCfg(select_tag="fixed_pt"))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1 and "the readout can only be read" in done.stderr

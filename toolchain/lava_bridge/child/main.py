@@ -19,7 +19,7 @@ from toolchain.lava_bridge.job import Job
 
 
 def main(connection: Connection, folder: str) -> None:
-    _start_guard(folder)
+    _start_guard(connection, folder)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # a layer takes some twenty descriptors
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files if most_files > 0 else 10_240, most_files))
     sys.setrecursionlimit(20_000)  # Lava's compiler recurses along the graph
@@ -43,7 +43,7 @@ def _serve(job: Job, connection: Connection) -> None:
     from toolchain.lava_bridge.child.graph import start
 
     root = start(job)
-    threading.Thread(target=_end_with_first_process, daemon=True).start()
+    threading.Thread(target=_fail_if_a_process_dies, daemon=True).start()
     connection.send(None)
     while True:
         steps, began = connection.recv(), time.perf_counter()
@@ -51,12 +51,13 @@ def _serve(job: Job, connection: Connection) -> None:
         connection.send(time.perf_counter() - began)
 
 
-def _start_guard(folder: str) -> None:
+def _start_guard(connection: Connection, folder: str) -> None:
     """A process that only waits for the parent to die, and so works whatever state Lava is in."""
     if os.fork() == 0:
+        connection.close()
         os.read(sys.stdin.fileno(), 1)
         shutil.rmtree(folder, ignore_errors=True)
-        _end_all()
+        os.killpg(0, signal.SIGKILL)
 
 
 def _make_runtime_safe() -> None:
@@ -71,33 +72,32 @@ def _make_runtime_safe() -> None:
     )
     run_process = runtime.target_fn
 
-    def run_or_end_all(**arguments: Any) -> None:
+    def run_or_fail(**arguments: Any) -> None:
         """Lava would swallow the error, and the other processes would wait for ever."""
         try:
             run_process(**arguments)
         except Exception:
-            _end_all(traceback.format_exc())
+            _fail(traceback.format_exc())
 
-    runtime.target_fn = run_or_end_all
+    runtime.target_fn = run_or_fail
 
 
-def _end_with_first_process() -> None:
+def _fail_if_a_process_dies() -> None:
     wait([process.sentinel for process in active_children()])
-    _end_all("one of its processes was killed, perhaps for lack of memory")
+    time.sleep(1)  # after an error Lava stops the other processes, and the error is the better message
+    _fail("one of its processes was killed, perhaps for lack of memory")
 
 
-def _end_all(last_words: str = "") -> None:
+def _fail(last_words: str) -> None:
+    """Kill the interpreter. The parent, or else the guard, then ends the rest and tidies up."""
     try:
         os.write(sys.stderr.fileno(), last_words.encode())
     finally:
-        os.killpg(0, signal.SIGKILL)
+        os.kill(os.getpgrp(), signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    parent = Connection(int(sys.argv[1]))
     try:
-        main(parent, sys.argv[2])
-    except EOFError:
-        signal.pause()  # the parent has died: the guard tidies up, and ends us
+        main(Connection(int(sys.argv[1])), sys.argv[2])
     except Exception:
-        _end_all(traceback.format_exc())
+        _fail(traceback.format_exc())

@@ -116,20 +116,30 @@ class NetworkModel(PyLoihiProcessModel):
 
     def __init__(self, proc_params: Any) -> None:
         super().__init__(proc_params)
-        self.chain, self.shown = proc_params["chain"], 0
+        self.chain, self.shown = proc_params["chain"], np.zeros((), np.int32)
 
     def run_spk(self) -> None:
-        first, last = self.chain.network.layers[0], self.chain.network.layers[-1].neuron
-        output = self.chain.output.T
+        layers, output = self.chain.network.layers, self.chain.output.T
+        last = layers[-1].neuron
         self.out.send(np.zeros_like(output) if isinstance(last, Cuba) and last.is_readout else output)
         events = self.inp.recv()  # as in stock netx, it leads nowhere if there is an input layer
-        if not first.projections:
+        if not layers[0].projections:
             events = self.events.recv()
-        # Errors come only now: with this step's messages outstanding, Lava would hang on them.
+        # What can fail comes last: with this step's messages outstanding, Lava would hang on an error.
+        try:
+            if last.is_readout:
+                self.show(output)
+            self.receive(events)
+        except InputError as error:
+            warnings.warn(str(error), stacklevel=1)  # Lava reports an error, but not its message
+            raise
+
+    def show(self, output: np.ndarray) -> None:
         if (self.readout != self.shown).any():
             raise InputError("the readout can only be read: use reset_interval to reset it")
-        if last.is_readout:
-            self.readout[:] = self.shown = output
+        self.readout[:] = self.shown = output
+
+    def receive(self, events: np.ndarray) -> None:
         if self.proc_params["takes_spikes"]:
             events = events != 0
         elif events.dtype.kind == "f" and (events != np.rint(events)).any():
