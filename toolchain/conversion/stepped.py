@@ -21,7 +21,7 @@ class _Step(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, voltage: Tensor) -> Tensor:
         context.save_for_backward(voltage)
-        return (voltage >= 1).to(voltage.dtype)
+        return voltage.floor().clamp_(0, 1)  # several times faster than a comparison
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ class SteppedGraph(nn.Module):
             by_step = currents.split(count) * (steps * count // len(currents))
             sent[index] = torch.cat(stepped(by_step, self.spiking))
             events = sent[index].abs() if self.spiking.signed else sent[index]
-            synops = synops + events.sum(dtype=torch.float32) * self.fan_outs[index]
+            synops = synops + events.sum().float() * self.fan_outs[index]
         self.synops_per_mac = torch.as_tensor(synops / (count * self.macs))
         return (
             self._sum(self._stage(len(self.norms)), sent, True).unflatten(0, (-1, count)).mean(0).flatten(1)
