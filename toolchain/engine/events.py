@@ -20,6 +20,7 @@ from toolchain.engine.lanes import (
     int32s,
     kernel,
     load,
+    pick,
     store,
     where,
 )
@@ -76,24 +77,22 @@ def emit(
     """List and count the non-zero outputs of `count` neurons. Those before `first` are listed already."""
     slot, counts, set_bits = slot_of(stage, step), int32s(stage.counts, first), int32s(call.set_bits, 0)
     vector = first >> LANE_BITS
-    listed = start = np.int64(slot.before[vector])
+    listed, binary, peak = np.int64(slot.before[vector]), stage.binary, stage.peak
     for index in range(0, count, LANES):
-        sent = load(output, index, LANES) != 0
-        store(counts, index, load(counts, index, LANES) + where(sent, repeats, 0))
-        mask = bits_of(sent)
+        values = load(output, index, LANES)
+        store(counts, index, load(counts, index, LANES) + where(values != 0, repeats, 0))
+        mask = bits_of(values != 0)
         for lane in range(0, LANES, 8):
-            neurons = load(set_bits, 8 * (mask >> lane & 255), 8) + (first + index + lane)
-            store(slot.senders, listed + count_ones(mask & (1 << lane) - 1), neurons)
+            sent = load(set_bits, 8 * (mask >> lane & 255), 8)
+            at = listed + count_ones(mask & (1 << lane) - 1)
+            store(slot.senders, at, sent + (first + index + lane))
+            if not binary:
+                store(slot.values, at, pick(load(output, index + lane, 8), sent))
+        while not binary and peak < 2**15 and bits_of((values > peak) | (values < -peak)):
+            peak = stage.peak = max(2 * peak, 1)
         listed += count_ones(mask)
         slot.masks[vector], slot.before[vector + 1] = mask, listed
         vector += 1
-    if not stage.binary:
-        peak = stage.peak
-        for event in range(start, listed):
-            value = np.int64(output[slot.senders[event] - first])
-            slot.values[event] = value
-            peak = max(peak, abs(value))
-        stage.peak = peak
 
 
 @inlined

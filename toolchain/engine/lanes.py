@@ -117,6 +117,20 @@ def widen(_: Any, vector: Any, bits: Any) -> Any:
     )
 
 
+@_primitive
+def pick(_: Any, vector: Any, indices: Any) -> Any:
+    """`vector[indices]`, which LLVM recognises as one permute."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        picked = values[0]
+        for lane in map(cgutils.int32_t, range(vector.count)):
+            item = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            picked = builder.insert_element(picked, item, lane)
+        return picked
+
+    return vector(vector, indices), build
+
+
 def _vector_at(builder: ir.IRBuilder, pointer: ir.Value, index: ir.Value, lanes: Lanes) -> ir.Value:
     return builder.bitcast(builder.gep(pointer, [index]), lanes.llvm.as_pointer())
 

@@ -92,7 +92,7 @@ def pattern_sums(weights: np.ndarray, runs: int) -> np.ndarray | int:
     if weights.shape[2] > TABLE_WIDTH or length > LONGEST_BIT_RUN or runs * lookups > MOST_LOOKUPS:
         return 0
     rows = np.zeros((runs, lookups * PATTERN_BITS, TABLE_WIDTH), np.int16)
-    rows[:, :length] = weights[0, 1:].reshape(runs, length, TABLE_WIDTH)
+    rows[:, :length, : weights.shape[2]] = weights[0, 1:].reshape(runs, length, -1)
     patterns = np.arange(2**PATTERN_BITS)[:, None] >> np.arange(PATTERN_BITS) & 1
     sums = aligned_zeros((runs * lookups, len(patterns), TABLE_WIDTH), np.int16)
     sums[:] = patterns @ rows.reshape(-1, PATTERN_BITS, TABLE_WIDTH)

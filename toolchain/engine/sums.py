@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from toolchain.engine.lanes import Pointer, Vector, inlined, kernel, load, store, widen, zeros
 
-BLOCK_WIDTHS = 32, 64, 128
+BLOCK_WIDTHS = 16, 32, 64, 128
 UNROLL = 4
 
 
@@ -37,13 +37,15 @@ def _adder(width: int, bits: int, binary: bool) -> Callable:
 
 
 def _by_width(bits: int, binary: bool) -> Callable:
-    small, medium, large = (_adder(width, bits, binary) for width in BLOCK_WIDTHS)
+    tiny, small, medium, large = (_adder(width, bits, binary) for width in BLOCK_WIDTHS)
 
     @inlined
     def add_rows(width: int, arguments: tuple) -> None:
         if width == BLOCK_WIDTHS[0]:
-            small(*arguments)
+            tiny(*arguments)
         elif width == BLOCK_WIDTHS[1]:
+            small(*arguments)
+        elif width == BLOCK_WIDTHS[2]:
             medium(*arguments)
         else:
             large(*arguments)

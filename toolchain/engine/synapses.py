@@ -23,7 +23,7 @@ LONGEST_SPAN = 32
 COPIED = 16  # events at a time
 SHORTEST_16_BIT_SUM = 16  # events; a shorter sum loses more in widening than it gains
 PATTERN_BITS = 4
-TABLE_WIDTH = BLOCK_WIDTHS[0]
+TABLE_WIDTH = 32
 
 
 @inlined
