@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toolchain.data.array_files import load_arrays
+from toolchain.array_files import load_arrays
 from toolchain.data.arrays import as_events, from_data, with_labels
 from toolchain.data.columns import labels_of
 from toolchain.data.events import PACKED, Events, from_recordings, read_packed

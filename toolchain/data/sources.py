@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from toolchain.array_files import load_arrays
 from toolchain.data import folders
-from toolchain.data.array_files import load_arrays
 from toolchain.data.arrays import from_arrays
 from toolchain.data.classes import match_labels
 from toolchain.data.datasets import from_dataset

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from toolchain.data.array_files import load_arrays
+from toolchain.array_files import load_arrays
 from toolchain.errors import InputError
 from toolchain.hardware import Chip
 from toolchain.mapping.assignment import Mapping

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from toolchain.activity import Activity, Simulation
-from toolchain.data.array_files import load_arrays
+from toolchain.array_files import load_arrays
 from toolchain.errors import InputError
 from toolchain.files import atomic
 from toolchain.network import INPUT, Network

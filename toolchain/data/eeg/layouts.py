@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toolchain.data.array_files import load_arrays
+from toolchain.array_files import load_arrays
 from toolchain.data.arrays import check_numbers, checked_values
 from toolchain.data.eeg.edf import MONTAGE, RATE_HZ, edf_recording
 from toolchain.data.eeg.summary import read_summary
