@@ -53,7 +53,7 @@ class Activity:
     events: tuple[np.ndarray, ...]  # int64, of each layer's shape, after axonal delay; a readout has none
     graded_input: bool  # some input event was neither 1 nor -1
     held_input: bool  # the input had no time axis
-    overflows: tuple[int, ...] | None  # per layer, updates that left 24 bits; Lava does not count them
+    overflows: tuple[int, ...] | None  # per layer, sums, currents and voltages that left 24 bits
 
     def events_of(self, source: int) -> np.ndarray:
         return self.input_events if source == INPUT else self.events[source]

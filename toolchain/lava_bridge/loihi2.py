@@ -15,7 +15,7 @@ from toolchain.lava_bridge.compat import require_lava
 from toolchain.lava_bridge.interpreter import start_interpreter
 from toolchain.lava_bridge.job import ChipJob, NotRunnable, choose_route, file_for, spike_exp_of
 from toolchain.limits import check_limit
-from toolchain.mapping import format_faults, map_network
+from toolchain.mapping import cut_into_cores, format_faults
 from toolchain.network import Cuba, Layer, Network, SigmaDelta
 
 EXTENSION = "lava.utils.loihi2_profiler"  # the module by which Lava itself detects it
@@ -46,7 +46,7 @@ def simulate(
         faults.insert(0, "Intel's Loihi extension for Lava is not installed (--target loihi-sim needs none)")
     if faults:
         raise NotRunnable(f"cannot run on Loihi 2: {'; '.join(faults)}")
-    map_network(network, load_chip("loihi2"))  # refuses what does not fit
+    cut_into_cores(network, load_chip("loihi2"))  # refuses what does not fit
     with start_interpreter() as lava:
         route, _ = choose_route(network, source)
         job = chip_job(network, inputs, file_for(network, route, source, lava.folder), stream)

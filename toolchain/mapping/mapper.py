@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal, get_args
 
 import numpy as np
@@ -36,27 +37,39 @@ def map_network(
 
     `time` may use `max_cores`, by default all those of the chips that the network needs anyway.
     """
+    fewest = cut_into_cores(network, chip, objective=objective, max_cores=max_cores)
+    if objective == "sequential":
+        return fewest
+    job, _ = _smallest(network, chip, False)
+    activity = activity or assumed_activity(network)
+    if objective == "time":
+        return _fastest(job, activity, fewest, min(max_cores or fewest.slots, network.neurons))
+    return _renumbered(fewest, _places(job, activity, fewest)[0])
+
+
+def cut_into_cores(
+    network: Network, chip: Chip, *, objective: Objective = "cores", max_cores: int | None = None
+) -> Mapping:
+    """The unplaced cores from which `map_network` starts. It needs no activity, and refuses the same."""
     if objective not in get_args(Objective):
         raise InputError(f"no objective {objective!r}: choose from {', '.join(get_args(Objective))}")
-    activity = activity or assumed_activity(network)
-    job = Partitioner(network, chip, synapses_of(network, chip))
-    fewest = job.partition(plain=True) if objective == "sequential" else _fewest(job)
+    _, fewest = _smallest(network, chip, objective == "sequential")
     if max_cores is not None and fewest.cores > max_cores:
         raise DoesNotFit(
             f"the network needs {fewest.cores:,} cores of {chip.name}; the budget is {max_cores:,}"
         )
-    if objective == "time":
-        return _fastest(job, activity, fewest, min(max_cores or fewest.slots, network.neurons))
-    return _renumbered(fewest, _places(job, activity, fewest)[0]) if objective == "cores" else fewest
+    return fewest
 
 
-def _fewest(job: Partitioner) -> Mapping:
-    """Tiles are chosen from a forecast, which plain fill can beat when cores or layers are tiny."""
-    tiled = job.partition()
-    if 1 < tiled.cores <= SMALL:
+@lru_cache(maxsize=1)  # a run checks the fit before it simulates, and maps afterwards
+def _smallest(network: Network, chip: Chip, plain: bool) -> tuple[Partitioner, Mapping]:
+    job = Partitioner(network, chip, synapses_of(network, chip))
+    fewest = job.partition(plain=plain)
+    if not plain and 1 < fewest.cores <= SMALL:
+        # Tiles are chosen from a forecast, which plain fill can beat when cores or layers are tiny.
         with suppress(DoesNotFit):
-            return job.partition(plain=True, max_cores=tiled.cores - 1)
-    return tiled
+            fewest = job.partition(plain=True, max_cores=fewest.cores - 1)
+    return job, fewest
 
 
 def _places(job: Partitioner, activity: Activity, mapping: Mapping) -> tuple[np.ndarray, Routes]:

@@ -1,6 +1,6 @@
 """From activity to energy: map, count and price, under one choice of chip, mapping and assumptions."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from toolchain.activity import Activity
 from toolchain.energy import Assumptions, price
 from toolchain.errors import InputError
 from toolchain.hardware import Chip, load_chip
-from toolchain.mapping import Mapping, Objective, format_faults, load_mapping, map_network
+from toolchain.mapping import Mapping, Objective, cut_into_cores, format_faults, load_mapping, map_network
 from toolchain.network import Network
 from toolchain.profiler import Counts, count
 
@@ -42,8 +42,11 @@ class Pricing:
         }
 
     def check_fit(self, network: Network) -> None:
-        """Refuse, before there is any activity, what `map` would. The fastest fits if the smallest does."""
-        (replace(self, objective="cores") if self.objective == "time" else self).map(network)
+        """Refuse, before there is any activity, what `map` would."""
+        if self.mapping is not None:
+            self.map(network)
+        else:
+            cut_into_cores(network, self.chip, objective=self.objective or "cores", max_cores=self.max_cores)
 
     def map(self, network: Network, activity: Activity | None = None) -> Mapping:
         if self.mapping is not None:

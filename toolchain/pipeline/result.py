@@ -102,8 +102,8 @@ def _warnings(result: dict[str, Any]) -> list[str]:
             f"{layer['name']} ({layer['overflows']:,})" for layer in layers if layer["overflows"]
         )
         warnings.append(
-            f"Overflow: {result['overflows']:,} neuron updates left 24 bits, in {where}. The chip would "
-            "wrap or clip them as this run did, so the network is wrong on the chip."
+            f"Overflow: {result['overflows']:,} values left 24 bits, in {where}. They wrap or clip on the "
+            "chip, so the network does not compute there what it does in floating point."
         )
     if faults := result["mapping"]["format_faults"]:
         warnings.append(f"The chip cannot store this network's numbers exactly. {'; '.join(faults)}.")
