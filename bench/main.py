@@ -7,7 +7,6 @@ function, so that `bench --help` stays quick.
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -35,13 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for name in COMMANDS:
-    if find_spec(module := f"bench.{name.replace('-', '_')}"):
-        app.command(name)(import_module(module).command)
-
-
-@app.callback()
-def _group() -> None:
-    pass
+    app.command(name)(import_module(f"bench.{name.replace('-', '_')}").command)
 
 
 def main() -> None:
