@@ -56,7 +56,7 @@ def command(
     from toolchain.conversion.sources import held_out, load_cnn, open_for
 
     cnn = load_cnn(model, weights)
-    whole = open_for(cnn, data, shape and tuple(_numbers("--shape", shape, int)))
+    whole = open_for(cnn, data, tuple(_numbers("--shape", shape, int)) if shape else None)
     if test_data:
         fitting, testing = whole, open_for(cnn, test_data, whole.shape)
         testing = testing.take(testing.spread(test_samples))

@@ -34,7 +34,7 @@ def command(
     path = find_recipe(recipe)
     checked = load_recipe(path, data)
     folder = out or Path("trained", path.resolve().parent.name if path.stem == "recipe" else path.stem)
-    with watching() as watch:
+    with _holding(folder), watching() as watch:
         trained = route_of(checked.route).train(checked, folder, watch)
     if as_json:
         print_json({**vars(trained), "path": str(trained.path)})
@@ -42,6 +42,21 @@ def command(
     print_scores(trained.scores, f"{trained.test_samples:,} test samples")
     for line in *trained.notes, f"Wrote {trained.path}":
         console.print(line)
+
+
+@contextmanager
+def _holding(folder: Path) -> Iterator[None]:
+    """Keep a second run out of the folder, and leave no empty one behind."""
+    from toolchain.pipeline.destination import claim
+
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with claim(folder):
+            yield
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def print_scores(scores: dict[str, dict[str, float]], measured_on: str) -> None:

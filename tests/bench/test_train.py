@@ -72,7 +72,7 @@ def factory_recipe(recipe, layers):
 
 def test_a_users_factory_learns_a_regression_on_signals(recipe, tmp_path):
     signals = np.random.default_rng(0).normal(size=(300, 2, 1)) + np.linspace(0, 1, 8)
-    np.savez(tmp_path / "data.npz", data=signals, labels=signals[:, :, 0] @ [[1, 1], [1, -1]])
+    np.savez(tmp_path / "data.npz", data=signals, labels=signals[:, :, 0] @ [[1e3, 1e3], [1e3, -1e3]] + 5e4)
     trained = train(
         factory_recipe(recipe, "Conv1d(2, 16, 8), ReLU(), Flatten(), Linear(16, outputs)"), tmp_path
     )

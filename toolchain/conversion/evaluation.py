@@ -110,7 +110,7 @@ def _errors(conversion: Conversion, samples: Samples) -> dict[int, tuple[str, fl
             kept.append(trace[..., readout.first_step :].mean(axis=-1))
             if kept is means[-1] and readout.kind != "mean":
                 kept[-1] = trace[..., -1]
-    errors = {}
+    errors: dict[int, tuple[str, float | None]] = {}
     for stage, (layer, unit) in conversion.places.items():
         wanted, neuron = values[stage].flatten(2).numpy(), network.layers[layer].neuron
         if neuron.is_graded:

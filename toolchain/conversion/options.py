@@ -46,10 +46,10 @@ class Paper(Settings):
 
 class Options(Settings):
     target: Target = "signed"
-    steps: int | None = Field(None, ge=1, le=LIMITS["steps"])
+    steps: int | None = Field(default=None, ge=1, le=LIMITS["steps"])
     samples: PositiveInt = 256  # to calibrate on
     task: Literal["classification", "regression", "detection"] | None = None  # by default, as the labels say
-    delta_threshold: float = Field(0.0, ge=0, lt=1)  # the least change sent, as a share of a neuron's peak
+    delta_threshold: float = Field(default=0.0, ge=0, lt=1)  # the least change sent, over a neuron's peak
     paper: Paper = Paper()
     swap_max_pool: Retraining | None = None
     fine_tune: FineTuning | None = None

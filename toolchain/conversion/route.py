@@ -8,10 +8,13 @@ from toolchain.conversion.evaluation import evaluate
 from toolchain.conversion.options import NEEDS, Options
 from toolchain.conversion.retraining import AveragePooled
 from toolchain.conversion.tracing import trace
+from toolchain.data import Samples
+from toolchain.errors import InputError
 from toolchain.factories import load_weights
 from toolchain.training.cnn import CnnRecipe, cached, train_cnn, untrained_cnn
+from toolchain.training.inputs import Normalised
 from toolchain.training.loop import Watch, device_of, save
-from toolchain.training.recipe import Trained
+from toolchain.training.recipe import Trained, find_recipe, load_recipe
 
 
 class ConversionRecipe(CnnRecipe):
@@ -19,6 +22,17 @@ class ConversionRecipe(CnnRecipe):
 
 
 RECIPE = ConversionRecipe
+
+
+def trained_cnn(model: str | Path, training: Samples) -> Normalised:
+    """The CNN of a built-in model, or of a folder with a recipe and its cnn.pt."""
+    path = find_recipe(model)
+    recipe = load_recipe(path)
+    if not isinstance(recipe, CnnRecipe):
+        raise InputError(f"{model} was not converted from a CNN")
+    cnn = untrained_cnn(recipe, training)
+    load_weights(cnn, recipe.model.weights or path.with_name("cnn.pt"))
+    return cnn.eval()
 
 
 def train(recipe: ConversionRecipe, folder: Path, watch: Watch) -> Trained:

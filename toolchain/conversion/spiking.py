@@ -9,7 +9,7 @@ from torch import Tensor
 
 from toolchain.conversion.calibration import Spiking
 from toolchain.conversion.graph import Graph, Link, Stage
-from toolchain.network import FULL_DECAY, INPUT, STATE_BITS, STATE_SHIFT, Cuba, Layer
+from toolchain.network import FULL_DECAY, INPUT, STATE_BITS, STATE_SHIFT, Cuba, Layer, Neuron
 
 MOST_WEIGHT = 127
 MOST_STATE = 2 ** (STATE_BITS - 1 - STATE_SHIFT) - 1  # in a weight's units
@@ -43,6 +43,7 @@ def spiking_layers(
         gains = gains if is_last else gains.floor().clamp(min=1)
         stage = stage.scaled(gains)
         bias = stage.whole_bias()
+        neuron: Neuron
         if is_last:
             neuron = Cuba(voltage_decay=0 if integrates else FULL_DECAY, bias=bias, output="voltage")
         else:

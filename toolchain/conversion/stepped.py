@@ -50,6 +50,11 @@ class SteppedGraph(nn.Module):
     A batch norm before each activation stands for threshold and bias, and is folded away afterwards.
     """
 
+    mean: Tensor
+    std: Tensor
+    weights: Any  # for each stage, a list of its links' weights
+    norms: Any
+
     def __init__(self, graph: Graph, samples: Tensor, spiking: Spiking) -> None:
         super().__init__()
         self.spiking, self.synops_per_mac = spiking, torch.zeros(())
@@ -62,7 +67,7 @@ class SteppedGraph(nn.Module):
                 thresholds[index] = _start_threshold(values[index])
                 self.norms.append(_norm(spread / thresholds[index], mean / thresholds[index]))
                 # Batch norm makes a weight's size free, and Adam's steps suit that of a fresh layer.
-                sizes = sum(link.weight.flatten(1).square().sum(1) for link in stage.links).sqrt()
+                sizes = torch.cat([link.weight.flatten(1) for link in stage.links], dim=1).norm(dim=1)
                 stage = stage.scaled(1 / sizes.clamp(min=sizes.median() / 10 + 1e-12))
             self.weights.append(nn.ParameterList(link.weight.clone() for link in stage.links))
             stages.append(stage)
@@ -80,14 +85,14 @@ class SteppedGraph(nn.Module):
     def forward(self, samples: Tensor) -> Tensor:
         steps, count = self.spiking.steps, len(samples)
         inputs = replace(self.graph, mean=self.mean, std=self.std).normalised(samples)
-        sent, synops = {INPUT: inputs.contiguous(memory_format=torch.channels_last)}, 0
+        sent, synops = {INPUT: inputs.contiguous(memory_format=torch.channels_last)}, torch.zeros(())
         for index, norm in enumerate(self.norms):
             currents = norm(self._sum(self._stage(index), sent, with_bias=False))
             by_step = currents.split(count) * (steps * count // len(currents))
             sent[index] = torch.cat(stepped(by_step, self.spiking))
             events = sent[index].abs() if self.spiking.signed else sent[index]
             synops = synops + events.sum().float() * self.fan_outs[index]
-        self.synops_per_mac = torch.as_tensor(synops / (count * self.macs))
+        self.synops_per_mac = synops / (count * self.macs)
         return (
             self._sum(self._stage(len(self.norms)), sent, True).unflatten(0, (-1, count)).mean(0).flatten(1)
         )

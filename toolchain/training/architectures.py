@@ -1,6 +1,6 @@
 """Built-in CNNs. Each takes a sample's shape and the number of outputs; a signal is (channels, 1, length)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from torch import Tensor, nn
 
@@ -60,7 +60,7 @@ def resnet(shape: Shape, outputs: int, stages: Sequence[int] = (16, 32, 64), dep
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, outputs))
 
 
-ARCHITECTURES = {"vgg": vgg, "resnet": resnet}
+ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {"vgg": vgg, "resnet": resnet}
 
 
 class _Residual(nn.Module):

@@ -48,6 +48,22 @@ class CnnRecipe(Recipe):
     data: CnnData
 
 
+class _InTargetUnits(nn.Module):
+    """A regression learns standardised targets far sooner than, say, thousands of metres."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: nn.Module, targets: Tensor) -> None:
+        super().__init__()
+        self.model = model
+        self.register_buffer("mean", targets.mean(0))
+        self.register_buffer("std", targets.std(0, correction=0))
+
+    def forward(self, samples: Tensor) -> Tensor:
+        return self.model(samples).flatten(1) * self.std + self.mean
+
+
 def untrained_cnn(recipe: CnnRecipe, training: Samples) -> Normalised:
     if training.labels is None:
         raise InputError("the data has no labels to train on")
@@ -56,17 +72,21 @@ def untrained_cnn(recipe: CnnRecipe, training: Samples) -> Normalised:
     factory = ARCHITECTURES[model.architecture] if model.architecture else load_factory(str(model.factory))
     torch.manual_seed(recipe.seed)
     cnn = build(factory, model.options, shape=training.shape, outputs=outputs)
-    if not recipe.data.normalise:
-        normalised = Normalised(cnn, training.shape)
-    else:
-        chosen = np.random.default_rng(0).permutation(len(training))[:STATISTICS_SAMPLES]
-        values = torch.tensor(training.read(np.sort(chosen)), dtype=torch.float32)
-        std, mean = torch.std_mean(values, (0, *range(2, values.ndim)))
-        normalised = Normalised(cnn, training.shape, mean.tolist(), torch.where(std > 0, std, 1).tolist())
-    given = normalised(torch.zeros(2, *training.shape))[0].numel()
-    if given != outputs:
+    mean, std = _statistics(training) if recipe.data.normalise else ([0.0], [1.0])
+    normalised = Normalised(cnn, training.shape, mean, std)
+    if (given := normalised(torch.zeros(2, *training.shape))[0].numel()) != outputs:
         raise InputError(f"the model has {given} outputs, and the labels need {outputs}")
+    if labels.ndim > 1:
+        normalised.model = _InTargetUnits(cnn, torch.tensor(labels, dtype=torch.float32))
     return normalised
+
+
+def _statistics(samples: Samples) -> tuple[list[float], list[float]]:
+    """Each channel's mean and standard deviation."""
+    chosen = np.random.default_rng(0).permutation(len(samples))[:STATISTICS_SAMPLES]
+    values = torch.tensor(samples.read(np.sort(chosen)), dtype=torch.float32)
+    std, mean = torch.std_mean(values, (0, *range(2, values.ndim)))
+    return mean.tolist(), torch.where(std > 0, std, 1).tolist()
 
 
 def train_cnn(

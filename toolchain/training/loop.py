@@ -42,7 +42,10 @@ def task_loss(outputs: Tensor, labels: Tensor) -> Tensor:
     """Mean squared error against regression targets, or cross entropy against class numbers."""
     if labels.is_floating_point():
         return nn.functional.mse_loss(outputs.float(), labels.reshape(outputs.shape))
-    return nn.functional.cross_entropy(outputs.float(), labels)
+    logits = outputs.float().flatten(1)
+    if logits.shape[1] == 1:  # a lone output speaks for class 1
+        logits = nn.functional.pad(logits, (1, 0))
+    return nn.functional.cross_entropy(logits, labels)
 
 
 def device_of(settings: Training) -> torch.device:

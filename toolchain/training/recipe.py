@@ -51,9 +51,14 @@ class Data(Settings):
         """Training, validation and test samples. No seed moves them: every run meets the same test."""
         if self.split:
             return split(open_data(self.source, **reading), self.split)
-        return tuple(
+        parts = tuple(
             open_data(self.source, split=part, **reading) for part in ("train", "validation", "test")
         )
+        if len({part.label_names for part in parts}) > 1:
+            raise InputError(
+                f"the training, validation and test parts of {self.source} differ in their classes"
+            )
+        return parts
 
 
 class Training(Settings):
