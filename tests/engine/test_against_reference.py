@@ -87,3 +87,13 @@ def test_all_zero_weights(neuron):
 def test_images_of_many_tiles(seed):
     network = random_network(seed, largest=40)
     assert_matches_reference(network, random_inputs(seed, network, 1, 4))
+
+
+@pytest.mark.parametrize(("channels", "outputs", "groups"), [(150, 150, 150), (6, 390, 3), (140, 210, 70)])
+@pytest.mark.parametrize("family", [Cuba(30), SigmaDelta(1)])
+def test_groups_that_fill_several_blocks(channels, outputs, groups, family):
+    rng = np.random.default_rng(0)
+    weight = rng.integers(-100, 128, (outputs, channels // groups, 2, 3))
+    into = Projection(INPUT, (channels, 4, 5), weight, padding=(1, 2), groups=groups)
+    network = Network(into.source_shape, (Layer(into.output_shape, family, (into,)),))
+    assert_matches_reference(network, random_inputs(0, network, 1, 3))

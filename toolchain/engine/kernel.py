@@ -6,8 +6,9 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numba import from_dtype, njit, types
+from numba import from_dtype
 
+from toolchain.compiling import cached_kernel
 from toolchain.engine.dynamics import step_cuba, step_sigma_delta, step_subtractive
 from toolchain.engine.events import emit, record, slot_of
 from toolchain.engine.lanes import LANE_BITS, LANES, Record, clear, copy, int32s, kernel
@@ -108,6 +109,7 @@ def compiled() -> Callable:
     # Numba's cache watches this file alone, but it is also keyed by the closure: so enclose the sources.
     sources = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
+    @cached_kernel()
     def run(calls: np.ndarray, stages: np.ndarray, synapses: np.ndarray, synops: np.ndarray) -> int:
         call = calls[0]
         for sample in range(len(synops)):
@@ -124,5 +126,5 @@ def compiled() -> Callable:
             synops[sample] = synops_so_far(stages)
         return sources
 
-    arrays = (from_dtype(dtype)[::1] for dtype in (CALL, STAGE, SYNAPSES, np.dtype(np.int64)))
-    return njit(types.int64(*arrays), cache=True, nogil=True, error_model="numpy")(run)
+    run.compile(tuple(from_dtype(dtype)[::1] for dtype in (CALL, STAGE, SYNAPSES, np.dtype(np.int64))))
+    return run

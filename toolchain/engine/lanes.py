@@ -8,7 +8,7 @@ Everything here is for use inside compiled functions, and nothing checks bounds.
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import njit, types
@@ -19,13 +19,14 @@ LANE_BITS = 5
 LANES = 1 << LANE_BITS
 """The int32 lanes of the vector in which neurons are stepped."""
 
-Vector = Pointer = Record = Any
+Vector: TypeAlias = Any
+Pointer: TypeAlias = Any
+Record: TypeAlias = Any
 
 # Kernels allocate nothing, so they do without reference counting, and Python calls none of them.
-kernel = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined = njit(
-    _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
-)
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel: Any = njit(**_OPTIONS)
+inlined: Any = njit(**_OPTIONS, forceinline=True)
 
 
 class Lanes(types.Type):
@@ -181,7 +182,7 @@ def bits_from(_: Any, pointer: Any, bit: Any) -> Any:
     return types.int64(pointer, types.int64), build
 
 
-def _pointer_to(item: types.Integer) -> Any:
+def _pointer_to(item: Any) -> Any:
     @_primitive
     def pointer(_: Any, address: Any, offset: Any) -> Any:
         """The array at `address`, from item `offset` on."""

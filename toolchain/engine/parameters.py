@@ -34,7 +34,7 @@ def neuron_fields(layer: Layer) -> Fields:
     return fields | _packed(layer, parameters) | {"state": state, "state_count": states}
 
 
-def _packed(layer: Layer, parameters: list[np.ndarray]) -> Fields:
+def _packed(layer: Layer, parameters: list) -> Fields:
     """Where parameters go by channel every tile has the same, and only the last two tiles' are kept."""
     packed, tile = pack_neurons(*map(layer.spread, parameters)), tile_size(layer.shape)
     packed[-1, THRESHOLD, layer.size - (len(packed) - 1) * LANES :] = NEVER  # the padding must stay silent

@@ -10,6 +10,8 @@ from toolchain.engine import packing
 from toolchain.engine.packing import pack_neurons, tile_size, whole
 from toolchain.engine.parameters import neuron_fields
 from toolchain.engine.records import RELAY, ROUTE, Fields
+from toolchain.engine.weights import synapse_fields
+from toolchain.limits import check_limit
 from toolchain.network import (
     INPUT,
     STATE_BITS,
@@ -56,8 +58,14 @@ class Plan:
         return len(self.stages) - 1
 
     def _add_route(self, shape: Shape, source: int, routes: np.ndarray, steps: int, binary: bool) -> int:
+        check_limit("a delay line", steps * math.prod(shape), "values")
         ring = np.zeros(steps * whole(math.prod(shape)), np.int32)
-        fields = {"source": source, "routes": pack_neurons(routes), "ring_size": ring.size, "binary": binary}
+        fields: Fields = {
+            "source": source,
+            "routes": pack_neurons(routes),
+            "ring_size": ring.size,
+            "binary": binary,
+        }
         index = self._add(shape, ring, kind=ROUTE, **fields)
         self.stages[index].first_step = -self.depth
         return index
@@ -76,7 +84,7 @@ class Plan:
 
     def _add_layer(self, layer: Layer, index: int) -> int:
         sources = {p: self._source_of(p) for p in layer.projections if p.source != index}
-        fields = neuron_fields(layer) | {"first_synapses": len(self.synapses)}
+        fields: Fields = neuron_fields(layer) | {"first_synapses": len(self.synapses)}
         exponent = min((p.exponent for p in layer.projections), default=0)
         fields["drive_shift"] += exponent
         for projection in layer.projections:
@@ -92,27 +100,11 @@ class Plan:
         return stage
 
     def _add_synapses(self, projection: Projection, source: int, exponent: int) -> None:
-        runs = packing.source_runs(projection)
-        for plane, shift in packing.byte_planes(projection.kernel):
-            shift += projection.exponent - exponent
-            if shift >= 32:
-                break
-            weights = packing.pack_weights(plane, projection.groups)
-            self.synapses.append(
-                {
-                    "source": source,
-                    "is_loop": source == len(self.stages),
-                    "weights": weights,
-                    "rows": weights.shape[1],
-                    "width": weights.shape[2],
-                    "largest": max(int(plane.max()), -int(plane.min())),
-                    "shift": shift,
-                    "runs": runs,
-                    "run_count": runs.shape[1],
-                    "run_length": (weights.shape[1] - 1) // runs.shape[1],
-                    "patterns": packing.pattern_sums(weights, runs.shape[1]),
-                }
-            )
+        wiring = {"source": source, "is_loop": source == len(self.stages)}
+        for fields in synapse_fields(projection):
+            fields["shift"] += projection.exponent - exponent
+            if fields["shift"] < 32:  # anything more wraps to zero
+                self.synapses.append(fields | wiring)
 
 
 def _host_fields(shape: Shape) -> Fields:

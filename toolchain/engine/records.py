@@ -75,6 +75,8 @@ SYNAPSES = _record(
     "is_loop",
     "weights",  # address; int8 as (blocks, rows, width), where row 0 is zero
     "rows",
+    "first_channel",  # of the layer's, that these synapses feed
+    "last_channel",
     "width",  # output channels in a block
     "largest",  # weight magnitude
     "shift",  # the weights count 2**shift times

@@ -73,8 +73,9 @@ def sum_events(
     counts, length, binary = int32s(call.counts, 0), call.list_size, source.binary != 0
     safe = (2**15 - 1) // (synapses.largest * (1 if binary else max(source.peak, 1))) & -UNROLL
     narrow, between_steps = safe >= SHORTEST_16_BIT_SUM, drive_stride(stage)
-    for channel in range(0, channels, width):  # outermost, so that a block's weights stay in cache
-        weights = int8s(synapses.weights, channel * synapses.rows)
+    # Blocks go outermost, so that their weights stay in cache.
+    for channel in range(synapses.first_channel, synapses.last_channel, width):
+        weights = int8s(synapses.weights, (channel - synapses.first_channel) * synapses.rows)
         for position in tile:
             gather(
                 slot, stride, steps, int32s(synapses.runs, position * run_count * 3), run_count, call, binary
@@ -106,7 +107,7 @@ def sum_patterns(
         stage.channels,
     )
     lookups, between_steps = (run_length + PATTERN_BITS - 1) // PATTERN_BITS, drive_stride(stage)
-    tables, totals = int16s(synapses.patterns, 0), int16s(call.rows, 0)
+    tables, totals, first_channel = int16s(synapses.patterns, 0), int16s(call.rows, 0), synapses.first_channel
     for position in tile:
         runs = int32s(synapses.runs, position * run_count * 3)
         for step in range(steps):
@@ -125,7 +126,9 @@ def sum_patterns(
                     spikes >>= PATTERN_BITS
                 store(totals, step * TABLE_WIDTH, total)
         for step in range(steps):
-            drive = int32s(call.drive, step * between_steps + (position - tile.start) * channels)
+            drive = int32s(
+                call.drive, step * between_steps + (position - tile.start) * channels + first_channel
+            )
             total = load(totals, step * TABLE_WIDTH, TABLE_WIDTH)
             store(drive, 0, load(drive, 0, TABLE_WIDTH) + (widen(total, 32) << shift))
 

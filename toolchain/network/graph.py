@@ -69,7 +69,7 @@ class Layer:
     @cached_property
     def states(self) -> np.ndarray:
         """The persistent state variables of each neuron."""
-        return np.sum([self.spread(persists) for persists in self.neuron.states], axis=0, dtype=np.int8)
+        return np.add.reduce([self.spread(persists) for persists in self.neuron.states], dtype=np.int8)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,100 @@
+"""A projection as the kernel's synapses read it: packed weights, and the source neurons that they meet."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from toolchain.engine.packing import aligned_zeros, whole
+from toolchain.engine.records import Fields
+from toolchain.engine.sums import BLOCK_WIDTHS
+from toolchain.engine.synapses import PATTERN_BITS, TABLE_WIDTH
+from toolchain.limits import check_limit
+from toolchain.network import Projection
+
+MOST_LOOKUPS = 40  # beyond about so many, listing the events is quicker
+LONGEST_BIT_RUN = 56
+
+
+def synapse_fields(projection: Projection) -> Iterator[Fields]:
+    """One record, as a rule. Weights beyond 8 bits take more, as do groups that fill several blocks."""
+    kernel = projection.kernel
+    outputs, inputs = len(kernel) // projection.groups, kernel.shape[1]
+    together = max(BLOCK_WIDTHS[-1] // outputs, 1)
+    for first in range(0, projection.groups, together):
+        last = min(first + together, projection.groups)
+        runs = source_runs(projection, range(first * inputs, last * inputs))
+        for plane, shift in byte_planes(kernel[first * outputs : last * outputs]):
+            weights = pack_weights(plane, last - first)
+            yield {
+                "weights": weights,
+                "rows": weights.shape[1],
+                "first_channel": first * outputs,
+                "last_channel": last * outputs,
+                "width": weights.shape[2],
+                "largest": max(int(plane.max()), -int(plane.min())),
+                "shift": shift,
+                "runs": runs,
+                "run_count": runs.shape[1],
+                "run_length": (weights.shape[1] - 1) // runs.shape[1],
+                "patterns": pattern_sums(weights, runs.shape[1]),
+            }
+
+
+def byte_planes(weight: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+    """Pairs of int8 weights and a shift that sum to `weight`. Weights that a chip can hold need one."""
+    shift = 0
+    while used := int(np.bitwise_or.reduce(weight, axis=None)):
+        spare = (used & -used).bit_length() - 1
+        weight, shift = weight >> spare, shift + spare
+        plane = weight.astype(np.int8)
+        yield plane, shift
+        weight = weight - plane
+
+
+def pack_weights(kernel: np.ndarray, groups: int) -> np.ndarray:
+    """(blocks, rows, width): after a zero row, a row for each tap and input channel. Groups are spelt out."""
+    outputs, inputs, *taps = kernel.shape
+    width = next((width for width in BLOCK_WIDTHS if width >= outputs), BLOCK_WIDTHS[-1])
+    matrix = np.zeros((whole(outputs, width), *taps, groups * inputs), np.int8)
+    for group, part in enumerate(np.split(kernel, groups)):
+        rows, columns = group * len(part), group * inputs
+        matrix[rows : rows + len(part), ..., columns : columns + inputs] = np.moveaxis(part, 1, -1)
+    blocks = matrix.reshape(-1, width, matrix[0].size)
+    packed = aligned_zeros((len(blocks), 1 + blocks.shape[2], width), np.int8)
+    packed[:, 1:] = blocks.transpose(0, 2, 1)
+    return packed
+
+
+def pattern_sums(weights: np.ndarray, runs: int) -> np.ndarray | int:
+    """The sum of packed weights for each pattern of a few consecutive spikes, or 0 if that would not pay."""
+    length = (weights.shape[1] - 1) // runs
+    lookups = whole(length, PATTERN_BITS) // PATTERN_BITS
+    if weights.shape[2] > TABLE_WIDTH or length > LONGEST_BIT_RUN or runs * lookups > MOST_LOOKUPS:
+        return 0
+    rows = np.zeros((runs, lookups * PATTERN_BITS, TABLE_WIDTH), np.int16)
+    rows[:, :length, : weights.shape[2]] = weights[0, 1:].reshape(runs, length, -1)
+    patterns = np.arange(2**PATTERN_BITS)[:, None] >> np.arange(PATTERN_BITS) & 1
+    sums = aligned_zeros((runs * lookups, len(patterns), TABLE_WIDTH), np.int16)
+    sums[:] = patterns @ rows.reshape(-1, PATTERN_BITS, TABLE_WIDTH)
+    return sums
+
+
+def source_runs(projection: Projection, seen: range) -> np.ndarray:
+    """For each output position, the runs of consecutive neurons that it sees in the channels `seen`."""
+    channels, height, width = projection.pooled_grid
+    tap_rows, tap_columns = projection.kernel.shape[2:]
+    if projection.is_dense:
+        return np.array([[[0, channels * height * width, 1]]], np.int32)
+    length = tap_columns if projection.dilation[1] == 1 and len(seen) == channels else 1
+    table = *projection.output_grid[1:], tap_rows, tap_columns // length
+    check_limit("a conv's table of inputs", 3 * math.prod(table), "values")
+    y, x, tap_y, tap_x = np.indices(table, sparse=True)
+    row = y * projection.stride[0] - projection.padding[0] + tap_y * projection.dilation[0]
+    column = x * projection.stride[1] - projection.padding[1] + tap_x * projection.dilation[1]
+    left, right = np.clip(column, 0, width), np.clip(column + length, 0, width)
+    inside = (row >= 0) & (row < height) & (left < right)
+    start = inside * ((row * width + left) * channels + seen.start)
+    stop = start + inside * (right - left) * len(seen)
+    to_row = 1 + (tap_y * tap_columns + tap_x + left - column) * len(seen) - start
+    return np.stack([start, stop, to_row], axis=-1).reshape(y.size * x.size, -1, 3).astype(np.int32)
