@@ -37,6 +37,9 @@ def test_any_type_and_memory_order_gives_the_same_events(tmp_path, model, save, 
         ((3, 4, 4), (3, 3, 4, 4), 3, None),
         ((1, 4, 6), (7, 4, 6), 7, None),
         ((2, 1, 9), (7, 2, 9), 7, None),
+        ((24,), (7, 2, 3, 4, 9), 7, 9),
+        ((24,), (7, 1, 4, 6), 7, None),
+        ((24,), (1, 1, 24, 9), 1, 9),
     ],
 )
 def test_axes_may_be_left_out(model, shape, axes, count, steps):
@@ -59,6 +62,7 @@ def test_an_ambiguous_shape_is_refused_with_both_readings_unless_labels_settle_i
         ((4,), np.zeros((2, 5, 3)), r"needs \(samples, 4, steps\)"),
         ((5,), np.ones((6, 3)), r"needs \(samples, 5, steps\)"),
         ((1, 4, 4), np.zeros((2, 4, 4, 3)), "needs"),  # channels last are not steps
+        ((48,), np.zeros((2, 4, 4, 3)), "needs"),
         ((4,), np.full((2, 4), np.nan), "NaN"),
         ((4,), np.full((2, 4), 0.5), "fractions, such as 0.5"),
         ((4,), np.full((2, 4), 2**23), "24 bits"),

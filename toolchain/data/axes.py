@@ -1,5 +1,6 @@
 """Which axes of an array are samples and time. The order is SLAYER's, and either may be left out."""
 
+import math
 from dataclasses import dataclass
 
 from toolchain.errors import InputError
@@ -26,9 +27,9 @@ def readings(axes: tuple[int, ...], shape: Shape | None, timed: bool | None = No
     """Every way to read an array as samples of `shape`. With no shape to go by, the first axis is samples."""
     if shape is None:
         return _unguided(axes, timed)
-    for spelling in _spellings(shape):
+    for spelling in _spellings(shape, axes):
         # A short spelling has no time axis, or channels that come last would be taken for steps.
-        has_time = {timed} if timed is not None else {False, spelling == shape}
+        has_time = {timed} if timed is not None else {False, len(spelling) >= len(shape)}
         found = [
             Reading(axes[0] if first else 1, shape, axes[-1] if last else None)
             for first, last in ((1, 0), (0, 1), (1, 1), (0, 0))
@@ -39,10 +40,12 @@ def readings(axes: tuple[int, ...], shape: Shape | None, timed: bool | None = No
     return []
 
 
-def _spellings(shape: Shape) -> list[Shape]:
-    """A lone channel may be left out, and so may the height of a 1-D signal."""
+def _spellings(shape: Shape, axes: tuple[int, ...]) -> list[Shape]:
+    """A lone channel may be left out, and so may the height of a 1-D signal. Features may be an image."""
     if len(shape) == 1:
-        return [shape]
+        # With four axes, several channels might as well come last.
+        images = {4: [image for image in (axes[1:], axes[:3]) if image[:1] == (1,)], 5: [axes[1:4]]}
+        return [shape, *(image for image in images.get(len(axes), []) if math.prod(image) == shape[0])]
     channels, height, width = shape
     short = {
         (height, width): channels == 1,
