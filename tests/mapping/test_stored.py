@@ -29,7 +29,7 @@ def test_a_saved_mapping_loads_again(tmp_path):
 
 @pytest.mark.parametrize("dtype", ["u1", ">i2", "u8", "f4"])
 def test_any_numeric_type_and_memory_order_will_do(tmp_path, dtype):
-    first, second = np.asfortranarray(GOOD["layer0"], dtype), GOOD["layer1"].astype(dtype).reshape(3, 1, 1)
+    first, second = np.asfortranarray(GOOD["layer0"], dtype), GOOD["layer1"].astype(dtype).reshape(1, 1, 3)
     mapping = loaded(tmp_path, layer0=first, layer1=second)
     assert all(map(np.array_equal, mapping.layers, GOOD.values()))
     assert (mapping.cores, mapping.chips) == (4, 2)

@@ -107,6 +107,14 @@ def test_a_run_takes_that_shape_from_its_data(file):
     assert headless == whole
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 36), (36, 1, 1), (1, 36, 1)])
+def test_an_input_layer_that_is_flattened_keeps_its_axes_of_one(shape, file):
+    first = {"type": "input", "shape": shape, "neuron": NEURON}
+    layers = {"0": first, "1": CLEAN["layer"]["2"], "2": CLEAN["layer"]["3"]}
+    assert [layer.shape for layer in netx.read(file({"layer": layers})).layers] == [shape, (4,)]
+    assert netx.read(file({"layer": layers, "layer/0/neuron": None})).input_shape == (36,)
+
+
 def test_an_average_in_the_middle_folds_into_the_next_weights(file):
     pairs = {"type": "dense", "shape": [1], "weight": [[2, -5]]}
     network = netx.read(file({"layer/4": {"type": "average", "shape": [2, 1, 1]}, "layer/5": pairs}))

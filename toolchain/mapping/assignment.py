@@ -12,8 +12,8 @@ from toolchain.errors import InputError
 from toolchain.files import atomic
 from toolchain.hardware import Chip
 from toolchain.limits import LIMITS
-from toolchain.network import Network, as_grid
-from toolchain.network.shapes import integers, shape_text
+from toolchain.network import Network
+from toolchain.network.shapes import agree, integers, shape_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Mapping:
             raise InputError(f"the mapping has {len(layers)} layers, and the network {len(network.layers)}")
         arrays = []
         for index, (cores, layer) in enumerate(zip(layers, network.layers, strict=True)):
-            if len(shape := np.shape(cores)) not in (1, 3) or as_grid(shape) != layer.grid:
+            if not agree(shape := np.shape(cores), layer.shape):
                 raise InputError(
                     f"layer{index} has shape {shape_text(shape)}, and the layer {shape_text(layer.shape)}"
                 )

@@ -18,6 +18,11 @@ def as_grid(shape: Shape) -> Grid:
     return channels, height, width
 
 
+def agree(one: Shape, other: Shape) -> bool:
+    """Files differ in the axes of size one that they keep."""
+    return [size for size in one if size != 1] == [size for size in other if size != 1]
+
+
 def checked_shape(shape: Shape) -> Shape:
     shape = tuple(int(size) for size in shape)
     if len(shape) not in (1, 3) or min(shape) < 1:

@@ -150,8 +150,10 @@ def _input_shape(file: NetFile, given: Shape | None) -> Shape:
     reader = next((record for record in file.layer.values() if isinstance(record, Weighted)), None)
     is_image = reader is None or reader.type in ("conv", "pool")
     if isinstance(first, Input):
-        # Older exporters give a vector three axes, and in either order.
-        if not (is_image or file.toolchain) and max(first.shape) == math.prod(first.shape):
+        # Older exporters give a vector three axes, and in either order. Neurons keep the shape that SLAYER
+        # would flatten.
+        is_flattened = first.neuron and any(record.type == "flatten" for record in file.layer.values())
+        if not (is_image or is_flattened or file.toolchain) and max(first.shape) == math.prod(first.shape):
             return (max(first.shape),)
         return (1, *first.shape) if len(first.shape) == 2 else first.shape
     if given:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolchain.errors import InputError
-from toolchain.network.shapes import Shape, shape_text
+from toolchain.network.shapes import Shape, agree, shape_text
 from toolchain.nir.dynamics import Clock, Dynamics
 from toolchain.nir.graph import Graph, Node
-from toolchain.nir.operators import agree, apply
+from toolchain.nir.operators import apply
 
 Values = dict[Node, np.ndarray]
 

@@ -8,7 +8,7 @@ import numpy as np
 from toolchain.errors import InputError
 from toolchain.limits import check_limit
 from toolchain.network import Shape, as_grid
-from toolchain.network.shapes import integers, shape_text
+from toolchain.network.shapes import agree, integers, shape_text
 from toolchain.nir.graph import DENSE, POOLS, SLIDING, Node
 
 
@@ -38,11 +38,6 @@ def fitted(
         if is_channels and agree(values.shape, leading):
             return np.broadcast_to(values.reshape(leading + (1,) * (len(shape) - len(leading))), shape)
     raise InputError(f"its {key} has shape {shape_text(values.shape)}, and its input {shape_text(shape)}")
-
-
-def agree(one: Shape, other: Shape) -> bool:
-    """Exporters differ in the axes of size one that they keep."""
-    return [size for size in one if size != 1] == [size for size in other if size != 1]
 
 
 def apply(node: Node, values: np.ndarray, with_bias: bool = True) -> np.ndarray:

@@ -21,14 +21,14 @@ from toolchain.network import (
     Readout,
     Shape,
 )
-from toolchain.network.shapes import checked_shape, integers, shape_text
+from toolchain.network.shapes import agree, checked_shape, integers, shape_text
 from toolchain.netx.schema import parse_additions
 from toolchain.nir import floating, quantise
 from toolchain.nir.delays import place_delays
 from toolchain.nir.dynamics import FLOAT32_SLACK, Clock, Dynamics
 from toolchain.nir.folding import fold
 from toolchain.nir.graph import NEURONS, SLIDING, SPIKING, Graph, Node, Route
-from toolchain.nir.operators import Weights, agree, sizes
+from toolchain.nir.operators import Weights, sizes
 
 OWN_SCALE = 64  # in a graph that we wrote, a weight or threshold of 1.0 is this integer
 VARIANT_FLAGS = "inclusive", "floor"
