@@ -113,6 +113,9 @@ def test_images_need_an_encoding_if_the_model_records_none(model, pictures):
         ((0, 1), (-1, 1)),
         ((0, 1), (0, 1 / 255)),
         ((-900, 900), (-1e-3, 1e-3)),
+        ((-2.12, 2.64), (0, 1)),  # standardised as for ImageNet
+        ((-0.42, 2.82), (0, 1)),  # and as for MNIST
+        ((-1, 1), (0, 1)),
     ],
 )
 def test_another_scale_is_refused(model, trained, given):
@@ -126,6 +129,18 @@ def test_bright_and_dark_data_pass(model, trained, given):
     network = model((50,), steps=1, kind="direct", sample_range=trained)
     values = np.random.default_rng(0).uniform(*given, (20, 50))
     np.testing.assert_array_equal(encoded(values, network).read(0, 20)[..., 0], np.round(64 * values))
+
+
+@pytest.mark.parametrize("values", [np.full((1, 300), 0.5), np.full((5, 4), 0.5), np.eye(20, 50)])
+def test_a_standardised_model_takes_spikes_and_a_few_positive_values(model, values):
+    network = model(values.shape[1:], steps=1, kind="direct", sample_range=(-1, 1))
+    np.testing.assert_array_equal(encoded(values, network).read(0, 20)[..., 0], 64 * values)
+
+
+@pytest.mark.parametrize("trained", [(-2.12, 2.64), (-1, 1), (0, 16), (0, 255)])
+def test_even_one_image_is_refused_by_a_model_trained_on_other_arrays(model, pictures, trained):
+    with pytest.raises(InputError, match="--mean and --std"):
+        encoded(pictures("a.png"), model((3, 4, 4), steps=1, kind="direct", sample_range=trained))
 
 
 def test_one_sample_on_another_scale_is_caught_among_many(model):

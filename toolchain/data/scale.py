@@ -11,6 +11,8 @@ MARGIN, OUTLIER_SHARE = 0.25, 0.02  # so many values may lie so many spans outsi
 FAR = 10  # spans outside it, where no value may lie
 FAINTEST = 1 / 100  # of the training peak
 FAINTEST_DEEP_IMAGES = 1 / 15  # a 12-bit camera fills a sixteenth of a 16-bit file
+BELOW_ZERO = 0.1  # of its span, a standardised range lies at least so far below zero
+TELLING_VALUES = 256  # among so many values of several samples, standardised data has a negative one
 
 Range = tuple[float, float]
 
@@ -22,6 +24,14 @@ def check_scale(samples: Samples, trained: Range) -> None:
     seen = float(values.min()), float(values.max())
     low, high = _widened(trained, MARGIN)
     if np.count_nonzero((values < low) | (values > high)) > OUTLIER_SHARE * values.size:
+        raise _refusal(seen, trained)
+    if samples.are_images and not _suits_images(trained):
+        raise InputError(
+            "the images are on another scale than the model's: they run from 0 to 1, and the model was "
+            f"trained on arrays of {trained[0]:.4g} to {trained[1]:.4g}. Give arrays on that scale, or "
+            "convert the model on images, with --mean and --std"
+        )
+    if _is_standardised(trained) and _is_plain_intensity(values):
         raise _refusal(seen, trained)
     if samples.pixel_bits == 8 and _is_unit(trained):
         return  # their scale is certain, so faint ones are merely dark
@@ -41,6 +51,20 @@ def check_extremes(values: np.ndarray, trained: Range) -> None:
 
 def _is_unit(trained: Range) -> bool:
     return trained[0] >= 0 and 0.1 < trained[1] <= 1
+
+
+def _suits_images(trained: Range) -> bool:
+    return trained[0] >= -MARGIN and trained[1] <= 1 + MARGIN
+
+
+def _is_standardised(trained: Range) -> bool:
+    return trained[0] < -BELOW_ZERO * (trained[1] - trained[0])
+
+
+def _is_plain_intensity(values: np.ndarray) -> bool:
+    """Whether these are all from 0 to 1. Spikes and blank samples are not: they suit any range."""
+    is_telling = len(values) > 1 and values.size >= TELLING_VALUES
+    return is_telling and 0 <= values.min() <= values.max() <= 1 and bool((values % 1).any())
 
 
 def _widened(trained: Range, spans: float) -> Range:
