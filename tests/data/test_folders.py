@@ -128,6 +128,45 @@ def test_classes_in_a_table(pictures, model, cells, names, wanted):
     assert open_data(folder, model(SHAPE, output_names=names)).labels.tolist() == wanted
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,label,label_name\na.png,1,cat\nb.png,0,dog",
+        "file,target,split\na.png,cat,test\nb.png,dog,test",
+        "file,Class ID,width\na.png,0,4\nb.png,1,4",
+        "file,animal\na.png,cat\nb.png,dog",
+    ],
+)
+def test_the_class_column_is_found_and_names_go_before_numbers(pictures, model, text):
+    folder = pictures("cat/a.png", "dog/b.png")
+    (folder / "labels.csv").write_text(text)
+    assert open_data(folder, model(SHAPE, output_names=("cat", "dog"))).labels.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "message"),
+    [
+        ("file,cloudy\na,1\nb,0\nc,1", (), "by its sub-folders, or by column cloudy"),
+        ("file,camera\na,old\nb,new\nc,new", (), "by its sub-folders, or by column camera"),
+        ("file,label\na,1\nb,1\nc,0", ("cat", "dog"), "labelled 1, and cat is the model's class 0"),
+        ("file,width,height\na,4,4\nb,4,4\nc,4,4", ("cat", "dog"), "columns width, height"),
+    ],
+)
+def test_a_table_at_odds_with_the_class_folders_is_refused(pictures, model, text, names, message):
+    folder = pictures("cat/a.png", "cat/b.png", "dog/c.png")
+    (folder / "table.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        open_data(folder, model(SHAPE, task="classification", output_names=names))
+
+
+def test_any_column_labels_a_table_that_is_given_itself_and_fractions_need_no_asking(pictures):
+    folder = pictures("s1/a.png", "s1/b.png", "s2/c.png")
+    (folder / "table.csv").write_text("file,cloudy\na,1\nb,0\nc,1")
+    assert open_data(folder / "table.csv").labels.tolist() == [1, 0, 1]
+    (folder / "table.csv").write_text("file,angle\na,1.5\nb,0\nc,1")
+    assert open_data(folder).labels.tolist() == [[1.5], [0], [1]]
+
+
 def test_sub_folders_of_a_regression_are_sequences_and_a_bare_name_may_be_ambiguous(pictures):
     folder = pictures("s1/0.png", "s1/1.png", "s2/0.png")
     (folder / "labels.csv").write_text("s1/0.png,1,2\ns1/1.png,3,4\ns2/0.png,5,6\n")

@@ -12,7 +12,13 @@ from toolchain.data.classes import plain
 from toolchain.data.tables import POSITION, Row
 from toolchain.errors import InputError
 
-CLASS_COLUMNS = ("classname", "class_name", "class name", "class", "label", "category")
+_CLASS_WORDS = ("class", "label", "category", "target")
+# Names come first: a data set's own numbering need not be the model's.
+CLASS_COLUMNS = (
+    *(f"{word}{joint}name" for word in _CLASS_WORDS for joint in ("", "_", " ")),
+    *_CLASS_WORDS,
+    *(f"{word}{joint}id" for word in _CLASS_WORDS for joint in ("", "_", " ")),
+)
 GROUP_COLUMNS = ("sequence", "group", "recording")
 INDEX_COLUMNS = ("", "#", "id", "index", "frame", "unnamed: 0")
 
@@ -22,6 +28,7 @@ class Labels(NamedTuple):
     values: np.ndarray
     names: tuple[str, ...]
     groups: np.ndarray | None
+    guessed_column: str | None  # the lone column that was taken for want of one that says it holds labels
 
 
 def labels_of(rows: list[Row], output_names: tuple[str, ...]) -> Labels:
@@ -36,12 +43,13 @@ def labels_of(rows: list[Row], output_names: tuple[str, ...]) -> Labels:
     if chosen is None:
         raise InputError(f"{rows[0].where}: there is no label beside the file's name")
     files, first = [row.file for row in rows], [_text(row, chosen[0]) for row in rows]
+    guessed = chosen[0] if chosen is rest and len(rest) == 1 and not rest[0].isdigit() else None
     numbered_classes = output_names and all(map(str.isdigit, output_names))
     if len(chosen) == 1 and (numbered_classes or not any(_NUMBER.fullmatch(cell) for cell in first)):
         spelling = {plain(cell): cell for cell, _ in reversed(Counter(first).most_common())}
-        return Labels(files, np.array([spelling[plain(cell)] for cell in first]), (), groups)
+        return Labels(files, np.array([spelling[plain(cell)] for cell in first]), (), groups, guessed)
     is_named = len(chosen) > 1 and not chosen[0].isdigit()
-    return Labels(files, _numbers(rows, chosen), tuple(chosen) if is_named else (), groups)
+    return Labels(files, _numbers(rows, chosen), tuple(chosen) if is_named else (), groups, guessed)
 
 
 def _one_per_file(rows: list[Row]) -> list[Row]:

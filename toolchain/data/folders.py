@@ -10,11 +10,12 @@ import numpy as np
 
 from toolchain.array_files import load_arrays
 from toolchain.data.arrays import as_events, from_data, with_labels
-from toolchain.data.columns import labels_of
+from toolchain.data.classes import plain
+from toolchain.data.columns import Labels, labels_of
 from toolchain.data.events import PACKED, Events, from_recordings, read_packed
 from toolchain.data.request import Request
 from toolchain.data.samples import Samples
-from toolchain.data.tables import TABLES, FileIndex, Row, read_rows
+from toolchain.data.tables import TABLES, FileIndex, read_rows
 from toolchain.errors import InputError
 
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm", ".gif")
@@ -55,7 +56,9 @@ def from_folder(root: Path, files: list[str], request: Request) -> Samples:
                 f"{root / names[min(missing)]} has no label. To use only the files that a label file lists, "
                 "give that file as the data"
             )
-        return _labelled(root, names, rows, request)
+        labels = labels_of(rows, request.output_names)
+        _check_guess(root, names, labels)
+        return _labelled(root, names, labels, request)
     samples = _with_folder_classes(from_files(root, names, request), root)
     if samples.labels is None and (unused := [table for table in tables if table.suffix.lower() == ".csv"]):
         raise _no_rows(unused[0])
@@ -67,7 +70,7 @@ def from_table(table: Path, request: Request) -> Samples:
     names = _sample_files(table.parent, list_files(table.parent))
     if not (rows := read_rows(table, FileIndex(names))):
         raise _no_rows(table)
-    return _labelled(table.parent, names, rows, request)
+    return _labelled(table.parent, names, labels_of(rows, request.output_names), request)
 
 
 def _no_rows(table: Path) -> InputError:
@@ -86,11 +89,37 @@ def _sample_files(root: Path, files: list[str]) -> list[str]:
     return names
 
 
-def _labelled(root: Path, names: list[str], rows: list[Row], request: Request) -> Samples:
-    labels = labels_of(rows, request.output_names)
+def _check_guess(root: Path, names: list[str], labels: Labels) -> None:
+    """A table beside class folders may only describe the files. Fractions are no classes, and so no rival."""
+    folders, values = [name.rpartition("/")[0] for name in names], labels.values.ravel().tolist()
+    if not labels.guessed_column or any(isinstance(value, float) and value % 1 for value in values):
+        return
+    pairs = set(zip(folders, values, strict=True))
+    if len(set(folders)) > 1 and not len(pairs) == len(set(folders)) == len(set(values)):
+        raise InputError(
+            f"{root} could be labelled by its sub-folders, or by column {labels.guessed_column} of its "
+            "table: move the table away, or give it as the data"
+        )
+
+
+def _check_numbering(root: Path, samples: Samples, classes: tuple[str, ...]) -> None:
+    """Files that lie in the folders of the model's classes show whether a table numbers them as it does."""
+    numbers = {plain(name): number for number, name in enumerate(classes)}
+    for name, label in zip(samples.names, np.asarray(samples.labels).tolist(), strict=True):
+        folder = name.rpartition("/")[0].rpartition("/")[2]
+        if (number := numbers.get(plain(folder), label)) != label:
+            raise InputError(
+                f"{root / name} is labelled {label}, and {folder} is the model's class {number}: "
+                "write class names in the label file"
+            )
+
+
+def _labelled(root: Path, names: list[str], labels: Labels, request: Request) -> Samples:
     names = [names[file] for file in labels.files]
     samples = replace(from_files(root, names, request), label_names=labels.names, groups=labels.groups)
     samples = with_labels(samples, labels.values, str(root))
+    if np.asarray(samples.labels).ndim == 1 and not samples.label_names:
+        _check_numbering(root, samples, request.output_names)
     folders = np.array([name.rpartition("/")[0] for name in names])
     if labels.groups is None and np.asarray(samples.labels).ndim == 2 and len(set(folders)) > 1:
         return replace(samples, groups=folders)  # the sub-folders of a regression are its sequences
