@@ -77,6 +77,26 @@ def test_a_jpeg_is_turned_upright(tmp_path, mode):
     )
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_deep_tiff_is_turned_as_pillow_turns_a_png(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(COLOURS).save(tmp_path / "a.png", exif=exif)
+    tags = [(0x0112, "H", 1, orientation)]
+    tifffile.imwrite(tmp_path / "a.tif", COLOURS.astype(np.uint16) * 257, photometric="rgb", extratags=tags)
+    np.testing.assert_array_equal(first(tmp_path / "a.tif", None), first(tmp_path / "a.png", None))
+
+
+@pytest.mark.parametrize("stored", [~GREYS, ~GREYS * np.uint16(257)], ids=["8 bits", "16 bits"])
+def test_a_tiff_in_which_zero_is_white(tmp_path, stored):
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="miniswhite")
+    np.testing.assert_array_equal(first(tmp_path), planes(GREYS))
+
+
+def test_a_jpeg_as_windows_browsers_name_it_is_not_passed_over(pictures):
+    assert list(open_data(pictures("a.jfif", "b.jpg")).names) == ["a.jfif", "b.jpg"]
+
+
 @pytest.mark.parametrize("layout", ["contig", "separate", None])
 def test_thirteen_bands(tmp_path, layout):
     bands = np.random.default_rng(0).integers(10_000, size=(13, 6, 8), dtype=np.uint16)

@@ -18,7 +18,7 @@ from toolchain.data.samples import Samples
 from toolchain.data.tables import TABLES, FileIndex, read_rows
 from toolchain.errors import InputError
 
-IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm", ".gif")
+IMAGES = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm", ".gif")
 ARRAYS = (".npy",)
 UNREAD_IMAGES = (".heic", ".heif", ".avif", ".jp2", ".jxl", ".exr", ".dng")
 

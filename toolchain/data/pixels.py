@@ -13,6 +13,7 @@ from toolchain.network import Shape
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM", "GIF")
 ASPECT_TOLERANCE = 0.02
+PHOTOMETRIC, WHITE_IS_ZERO, ORIENTATION = 262, 0, 274  # TIFF's tags
 
 # Our own limit is lower than the one that Pillow warns at.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -39,7 +40,9 @@ def _picture(path: Path) -> np.ndarray:
             raise InputError(f"{path} holds several frames: save each as an image of its own")
         ImageOps.exif_transpose(file, in_place=True)
         if file.mode.startswith("I"):
-            return np.atleast_3d(np.asarray(file, np.uint16))
+            grey = np.atleast_3d(np.asarray(file, np.uint16))
+            # Pillow inverts such a file only if it has 8 bits or fewer.
+            return ~grey if file.getexif().get(PHOTOMETRIC) == WHITE_IS_ZERO else grey
         mode = "L" if file.mode in ("1", "L", "LA") else "RGB"
         if file.has_transparency_data:
             return _without_alpha(np.asarray(file.convert(f"{mode}A")), path)
@@ -64,8 +67,13 @@ def _multispectral(path: Path) -> np.ndarray | None:
         if len(series.pages) == 1 and (is_grey or (is_picture and series.dtype == np.uint8)):
             return None
         bands = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
-    bands = bands.reshape(*bands.shape[:2], -1)
+        bands = _upright(bands.reshape(*bands.shape[:2], -1), page.tags.valueof(ORIENTATION, 1))
     return _without_alpha(bands, path) if has_alpha else bands
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    mirrored = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
+    return np.flip(pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels, mirrored)
 
 
 def _without_alpha(pixels: np.ndarray, path: Path) -> np.ndarray:
