@@ -116,6 +116,7 @@ def test_images_need_an_encoding_if_the_model_records_none(model, pictures):
         ((-2.12, 2.64), (0, 1)),  # standardised as for ImageNet
         ((-0.42, 2.82), (0, 1)),  # and as for MNIST
         ((-1, 1), (0, 1)),
+        ((0, 1), (-0.24, 0.3)),  # less its mean
     ],
 )
 def test_another_scale_is_refused(model, trained, given):
@@ -124,7 +125,10 @@ def test_another_scale_is_refused(model, trained, given):
         encoded(np.random.default_rng(0).uniform(*given, (20, 50)), network)
 
 
-@pytest.mark.parametrize(("trained", "given"), [((0.1, 0.6), (0, 1)), ((0, 1), (0, 0.04)), ((0, 1), (0, 0))])
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [((0.1, 0.6), (0, 1)), ((0, 1), (-0.06, 0.1)), ((0, 1), (0, 0.04)), ((0, 1), (0, 0))],
+)
 def test_bright_and_dark_data_pass(model, trained, given):
     network = model((50,), steps=1, kind="direct", sample_range=trained)
     values = np.random.default_rng(0).uniform(*given, (20, 50))

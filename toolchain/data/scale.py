@@ -13,6 +13,7 @@ FAINTEST = 1 / 100  # of the training peak
 FAINTEST_DEEP_IMAGES = 1 / 15  # a 12-bit camera fills a sixteenth of a 16-bit file
 BELOW_ZERO = 0.1  # of its span, a standardised range lies at least so far below zero
 TELLING_VALUES = 256  # among so many values of several samples, standardised data has a negative one
+NOISE, CENTRED_SHARE = 0.05, 0.25  # in centred data, so many values lie so many spans below zero
 
 Range = tuple[float, float]
 
@@ -31,7 +32,7 @@ def check_scale(samples: Samples, trained: Range) -> None:
             f"trained on arrays of {trained[0]:.4g} to {trained[1]:.4g}. Give arrays on that scale, or "
             "convert the model on images, with --mean and --std"
         )
-    if _is_standardised(trained) and _is_plain_intensity(values):
+    if len(values) > 1 and values.size >= TELLING_VALUES and _is_shifted(values, trained):
         raise _refusal(seen, trained)
     if samples.pixel_bits == 8 and _is_unit(trained):
         return  # their scale is certain, so faint ones are merely dark
@@ -57,14 +58,13 @@ def _suits_images(trained: Range) -> bool:
     return trained[0] >= -MARGIN and trained[1] <= 1 + MARGIN
 
 
-def _is_standardised(trained: Range) -> bool:
-    return trained[0] < -BELOW_ZERO * (trained[1] - trained[0])
-
-
-def _is_plain_intensity(values: np.ndarray) -> bool:
-    """Whether these are all from 0 to 1. Spikes and blank samples are not: they suit any range."""
-    is_telling = len(values) > 1 and values.size >= TELLING_VALUES
-    return is_telling and 0 <= values.min() <= values.max() <= 1 and bool((values % 1).any())
+def _is_shifted(values: np.ndarray, trained: Range) -> bool:
+    """Centred data for a model of plain intensities, or the reverse. Spikes and blank samples suit both."""
+    span = trained[1] - trained[0]
+    if trained[0] >= 0:
+        return np.count_nonzero(values < -NOISE * span) > CENTRED_SHARE * values.size
+    is_plain = 0 <= values.min() <= values.max() <= 1 and bool((values % 1).any())
+    return is_plain and trained[0] < -BELOW_ZERO * span
 
 
 def _widened(trained: Range, spans: float) -> Range:
