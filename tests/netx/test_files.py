@@ -85,6 +85,15 @@ def test_an_older_form_gives_the_clean_result(form, file):
     np.testing.assert_array_equal(events(file(OLDER[form], "öld one.NET")), events(file()))
 
 
+def test_a_recurrent_bias_that_slayer_would_feed_back_is_named(file):
+    def notes(changes):
+        return toolchain.inspect(file(changes))["model"]["notes"]
+
+    biased = {"layer/3/bias": [2, 0, 0, 0]}
+    assert [note.split(" acts")[0] for note in notes(biased)] == ["The bias of dense1"]
+    assert notes({}) == notes(biased | {"layer/3/neuron/iDecay": 4096}) == []
+
+
 def test_stock_netx_skips_the_older_recurrent_layer_and_ignores_its_exponent(file):
     assert netx.stock_findings(file()) == []
     for form, layer in ("recWeight", 1), ("a weight exponent", 0):
@@ -105,6 +114,8 @@ def test_a_run_takes_that_shape_from_its_data(file):
     paths = file(name="whole.net"), file({"layer": layers})
     whole, headless = (toolchain.run(path, SPIKES, lava_samples=0).result["counts"] for path in paths)
     assert headless == whole
+    one, bare = (toolchain.run(paths[1], x, lava_samples=0).result["counts"] for x in (SPIKES[:1], SPIKES[0]))
+    assert bare == one
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 36), (36, 1, 1), (1, 36, 1)])

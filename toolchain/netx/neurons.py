@@ -33,6 +33,12 @@ def implied_exponent(source: Neuron | None, target: Neuron) -> int:
     return (event_bits(target) if isinstance(target, SigmaDelta) else 0) - event_bits(source)
 
 
+def loop_feeds_norm_back(neuron: Neuron) -> bool:
+    """SLAYER's Recurrent keeps its current after the batch norm, and the chip keeps it before."""
+    has_norm = isinstance(neuron, Cuba) and (neuron.bias.any() or neuron.norm_exp)
+    return bool(has_norm and np.any(neuron.states[0]))
+
+
 def from_record(record: NeuronRecord | None, bias: Any, is_input: bool, spike_exp: int) -> tuple[Neuron, int]:
     """The neuron, and what it adds to the exponent of its weights."""
     bias = 0 if bias is None else bias

@@ -28,6 +28,8 @@ from toolchain.netx.schema import (
 class InputShapeUnknown(InputError):
     """The file leaves its input's shape open, which the data may settle."""
 
+    channels: int
+
 
 def read(path: Path | str, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape | None = None) -> Network:
     """The network that SLAYER computes for this file.
@@ -37,12 +39,28 @@ def read(path: Path | str, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape 
     return read_with_records(path, spike_exp, input_shape)[0]
 
 
+def read_with_notes(
+    path: Path | str, spike_exp: int, input_shape: Shape | None
+) -> tuple[Network, tuple[str, ...]]:
+    """As `read`, with a sentence for each layer that computes otherwise on the chip than in SLAYER."""
+    network, file = read_with_records(path, spike_exp, input_shape)
+    return network, tuple(
+        f"The bias of {network.names[index]} acts on its voltage, as on the chip. SLAYER feeds a recurrent "
+        "block's batch norm back into its current, and so gives other spikes."
+        for index, layer in enumerate(network.layers)
+        if not file.toolchain
+        and any(projection.source == index for projection in layer.projections)
+        and neurons.loop_feeds_norm_back(layer.neuron)
+    )
+
+
 def read_with_records(path: Path | str, spike_exp: int, input_shape: Shape | None) -> tuple[Network, NetFile]:
     try:
         file = parse(hdf5.load(path))
         return to_network(file, spike_exp, input_shape), file
     except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
+        error.args = (f"{path}: {error}",)
+        raise
 
 
 def to_network(file: NetFile, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Shape | None = None) -> Network:
@@ -53,7 +71,8 @@ def to_network(file: NetFile, spike_exp: int = STOCK_SPIKE_EXP, input_shape: Sha
             chain = chain or _Chain(_input_shape(file, input_shape), spike_exp)
             chain.add(record, is_first=name == "0")
         except InputError as error:
-            raise type(error)(f"layer/{name} ({record.type}): {error}") from None
+            error.args = (f"layer/{name} ({record.type}): {error}",)
+            raise
     assert chain is not None
     return Network(chain.input_shape, tuple(chain.layers), _interface(file, chain.averages))
 
@@ -176,10 +195,12 @@ def _image_shape(first: Weighted) -> Shape:
     channels = channels if first.type == "pool" else kernel.shape[1] * (first.groups or 1)
     shape = (channels, *least.tolist())
     if (stride > 1).any():
-        raise InputShapeUnknown(
+        unknown = InputShapeUnknown(
             f"the file does not record the shape of its input, and several fit ({shape_text(shape)} is "
             "one): give it with --input-shape"
         )
+        unknown.channels = channels
+        raise unknown
     return shape
 
 

@@ -48,10 +48,13 @@ class Job:
         is_graded = self.encode in ("direct", "delta")
         try:
             model = open_model(self.model, **reading, input_scale=NIR_GRADED_ONE if is_graded else 1)
-        except InputShapeUnknown:
+        except InputShapeUnknown as unknown:
             if self.data is None:
                 raise
-            return replace(self, input_shape=open_data(self.data, split=self.split).shape).open()
+            found = open_data(self.data, split=self.split)
+            is_one_sample = found.shape[0] != unknown.channels == len(found)  # channels passed for samples
+            shape = (len(found), *found.shape, found.steps or 1)[:3] if is_one_sample else found.shape
+            return replace(self, input_shape=shape).open()
         source = model.network.interface.data if self.data is None else self.data
         if source is None:
             raise InputError(

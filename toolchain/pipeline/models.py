@@ -74,7 +74,8 @@ def open_model(
         raise InputError(f"--dt and --reset are for NIR graphs, and {path} is a NetX file")
     from toolchain import netx
 
-    return Model(name, netx.read(path, spike_exp, input_shape), path)
+    network, notes = netx.read_with_notes(path, spike_exp, input_shape)
+    return Model(name, network, path, notes)
 
 
 def load_model(model: str | Path, **reading: Any) -> Network:

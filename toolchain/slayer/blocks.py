@@ -16,6 +16,7 @@ from toolchain.lava_bridge.compat import import_slayer
 from toolchain.network import FULL_DECAY, STATE_SHIFT, Cuba, Neuron, Projection, Shape, SigmaDelta
 from toolchain.network.shapes import integers
 from toolchain.netx import synapses
+from toolchain.netx.neurons import loop_feeds_norm_back
 from toolchain.netx.schema import Synapses
 
 KINDS = "Input", "Dense", "Conv", "Pool", "Recurrent", "Affine", "Output", "Average", "Flatten"
@@ -38,12 +39,13 @@ def neuron_of(block: Any, kind: str, note: Note) -> tuple[Neuron, int]:
         family = type(neuron).__module__.rpartition(".")[2]
         raise InputError(f"its {family} neuron is not supported; cuba and sigma_delta are")
     decays = np.ravel(neuron.cx_current_decay), np.ravel(neuron.cx_voltage_decay)
-    if kind == "Recurrent" and (np.any(bias) or norm_exp) and (decays[0] < FULL_DECAY).any():
-        raise InputError("SLAYER feeds a recurrent block's batch norm back into its current, as no chip does")
     if kind == "Affine":
         return Cuba(0, *decays, bias, "voltage", norm_exp), 0
     threshold = round(neuron.threshold * neuron.w_scale)
-    return Cuba(threshold, *decays, bias, "graded" if neuron.graded_spike else "spike", norm_exp), 0
+    cuba = Cuba(threshold, *decays, bias, "graded" if neuron.graded_spike else "spike", norm_exp)
+    if kind == "Recurrent" and loop_feeds_norm_back(cuba):
+        raise InputError("SLAYER feeds a recurrent block's batch norm back into its current, as no chip does")
+    return cuba, 0
 
 
 def _sigma_delta(neuron: Any, kind: str, note: Note) -> tuple[Neuron, int]:
