@@ -188,3 +188,11 @@ def test_speed_json_gives_the_images_that_it_lists(pictures):
     (folder / "test.json").write_text('[{"filename": "c.jpg"}]')
     with pytest.raises(InputError, match="entry 1: there is no r_Vo2To_vbs_true"):
         open_data(folder / "test.json")
+
+
+@pytest.mark.parametrize("form", ["%d", "%.1f", "%.18e"])
+def test_a_list_of_numbered_recordings_as_numpy_writes_it(tmp_path, form):
+    for number in 1, 2, 12:
+        (tmp_path / f"{number}.bs2").write_bytes(bytes(5))
+    np.savetxt(tmp_path / "labels.txt", [[12, 1], [1, 2], [2, 0]], form, header="sample class")
+    assert open_data(tmp_path).labels.tolist() == [2, 0, 1]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ TABLES = (".csv", ".tsv", ".json", ".txt")
 POSITION = ("x", "y", "z")
 PROBED_LINES = 1000
 SPEED_POSITION = "r_Vo2To_vbs_true"
+_FLOAT = re.compile(r"\d{1,15}\.\d+([eE]\+?\d\d?)?")
 
 
 class Row(NamedTuple):
@@ -42,7 +44,8 @@ class FileIndex:
                     i for i in found if tail == plain(cell) or self.names[i].count("/") == tail.count("/")
                 ]
                 return [i for i in found if plain(self.names[i]) == tail] or found
-        return []
+        # NumPy and pandas write the number of file 12.bs2 as 1.2e+01 or 12.0.
+        return self.find(f"{float(cell):.0f}") if _FLOAT.fullmatch(cell) and float(cell).is_integer() else []
 
 
 def _tails(name: str) -> list[str]:
@@ -79,6 +82,7 @@ def _speed_rows(entries: object, path: Path, files: FileIndex) -> list[Row]:
 
 
 def _lines(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    text = re.sub(r"(?m)^# +", "#", text)  # the mark before NumPy's header is no column
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
     return [(number, cells) for number, cells in lines if sum(map(bool, cells)) > 0]
