@@ -172,6 +172,17 @@ def test_nodes_without_neurons_fold_into_one_projection(route):
     np.testing.assert_allclose(outputs, expected.reshape(4, -1), atol=0.03 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("unit", [1 / 8, 512])
+def test_weights_that_the_chip_can_hold_give_the_graphs_own_spikes(unit):
+    weight, inputs = unit * RNG.integers(-3, 6, (20, 5)), spikes(5)
+    network = nir.read(graph((5,), ir.Linear(weight), integrate_and_fire(20), out=(20,)))
+    voltage, fired = 0, []
+    for drive in np.moveaxis(weight @ inputs, -1, 0):
+        fired.append(voltage + drive > 1)
+        voltage = (voltage + drive) * ~fired[-1]
+    np.testing.assert_array_equal(engine.trace(network, inputs)[0], np.stack(fired, axis=-1))
+
+
 def test_a_conv_of_one_axis():
     weight, inputs = RNG.normal(size=(3, 2, 4)), spikes(2, 1, 12, steps=1)
     expected = torch.conv1d(

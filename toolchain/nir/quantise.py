@@ -23,7 +23,8 @@ def best_scales(weights: list[np.ndarray], bias: np.ndarray, threshold: np.ndarr
     """For each channel, the integer that stands for 1.0. A readout has one scale for all its channels.
 
     A spike is a spike at any scale, so each channel fills its own eight bits. Of the largest scales that fit
-    and make the threshold whole, it takes the one with the least squared error.
+    and make the threshold whole, it takes the one with the least squared error. A power of two is among them,
+    so that a graph that was rounded already stays exact.
     """
     rows = np.hstack([weight.reshape(len(weight), -1) for weight in weights])
     bias = bias.reshape(len(rows), -1)
@@ -37,10 +38,12 @@ def best_scales(weights: list[np.ndarray], bias: np.ndarray, threshold: np.ndarr
         axis=0,
     )
     if threshold is None:
-        return np.full(len(rows), 1 / (need.max() or 1))
+        need = np.full_like(need, need.max())
     largest, unit = 1 / np.where(need > 0, need, 1), np.where(theta > 0, theta, 1)
-    candidates = largest * np.linspace(1, 0.75, _CANDIDATES)[:, None]
-    candidates = np.where(theta > 0, np.maximum(np.floor(candidates * unit + 1e-6), 1) / unit, candidates)
+    power_of_two = 2 ** np.floor(np.log2(largest) + 1e-6)
+    candidates = np.vstack([largest * np.linspace(1, 0.75, _CANDIDATES)[:, None], power_of_two])
+    whole = np.floor(candidates * theta + 1e-6)
+    candidates = np.where(whole > 0, whole / unit, candidates)
     tried = rows[:, :: -(-rows.size // _MOST_TRIED)]
 
     def error(scales: np.ndarray) -> np.ndarray:
@@ -48,7 +51,7 @@ def best_scales(weights: list[np.ndarray], bias: np.ndarray, threshold: np.ndarr
         squares = np.square(rounded_weights(weights) - weights).sum(axis=1) + np.square(
             np.rint(biases) - biases
         ).mean(axis=1)
-        return squares / scales**2
+        return (squares.sum() if threshold is None else squares) / scales**2
 
     return candidates[np.argmin([error(scales) for scales in candidates], axis=0), np.arange(len(rows))]
 
@@ -64,7 +67,7 @@ def neuron_of(dynamics: Dynamics, bias: np.ndarray, scales: np.ndarray, variant:
         return Cuba(0, decays[0], decays[1], mantissa, "voltage")
     threshold = compact(np.rint(dynamics.threshold * scales))
     if dynamics.subtracts:
-        return Subtractive(threshold, decays[0], decays[1], mantissa, **variant)
+        return Subtractive(np.maximum(threshold, 1), decays[0], decays[1], mantissa, **variant)
     return Cuba(threshold, decays[0], decays[1], mantissa)
 
 
