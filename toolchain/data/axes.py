@@ -28,8 +28,8 @@ def readings(axes: tuple[int, ...], shape: Shape | None, timed: bool | None = No
     if shape is None:
         return _unguided(axes, timed)
     for spelling in _spellings(shape, axes):
-        # A short spelling has no time axis, or channels that come last would be taken for steps.
-        has_time = {timed} if timed is not None else {False, len(spelling) >= len(shape)}
+        # An image's short spelling has no time axis, or channels that come last would be taken for steps.
+        has_time = {timed} if timed is not None else {False, len(spelling) >= len(shape) or shape[1] == 1}
         found = [
             Reading(axes[0] if first else 1, shape, axes[-1] if last else None)
             for first, last in ((1, 0), (0, 1), (1, 1), (0, 0))
