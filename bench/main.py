@@ -45,3 +45,6 @@ def main() -> None:
     except (InputError, CheckFailed, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, CheckFailed) else 2)
+    except MemoryError as error:
+        print(f"error: this job needs more memory than there is. {error}".strip(), file=sys.stderr)
+        sys.exit(2)

@@ -72,6 +72,12 @@ def test_a_disk_that_fills_at_the_last_file_harms_nothing(run, monkeypatch, out)
     assert contents(Path()) == before and names() == ["data.npz", "earlier", "small.net"]
 
 
+def test_running_out_of_memory_gives_one_message_and_harms_nothing(run, monkeypatch):
+    monkeypatch.setattr(folder, "write_predictions", lambda *_: bytearray(2**62))
+    assert "more memory" in call(*run, "--out", "out").refusal
+    assert names() == ["data.npz", "small.net"]
+
+
 @pytest.mark.parametrize("tracing", [[], ["--trace", "trace.npz"]])
 def test_a_write_that_the_system_cuts_short_harms_nothing(run, tracing):
     call(*run, "--out", "earlier", *tracing)
