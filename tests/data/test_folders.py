@@ -149,7 +149,7 @@ def test_the_class_column_is_found_and_names_go_before_numbers(pictures, model, 
         ("file,cloudy\na,1\nb,0\nc,1", (), "by its sub-folders, or by column cloudy"),
         ("file,camera\na,old\nb,new\nc,new", (), "by its sub-folders, or by column camera"),
         ("file,label\na,1\nb,1\nc,0", ("cat", "dog"), "labelled 1, and cat is the model's class 0"),
-        ("file,width,height\na,4,4\nb,4,4\nc,4,4", ("cat", "dog"), "columns width, height"),
+        ("file,width,height\na,4,4\nb,4,4\nc,4,4", ("cat", "dog"), "they give width, height"),
     ],
 )
 def test_a_table_at_odds_with_the_class_folders_is_refused(pictures, model, text, names, message):

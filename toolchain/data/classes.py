@@ -71,7 +71,7 @@ def _classes(labels: np.ndarray, names: tuple[str, ...], network: Network) -> np
 def _targets(labels: np.ndarray, names: tuple[str, ...], network: Network) -> np.ndarray:
     known = network.interface.output_names
     if network.interface.task in ("classification", "detection"):
-        columns = f": they are the label file's columns {listing(names)}" if names else ""
+        columns = f": they give {listing(names)}" if names else ""
         raise InputError(
             f"the model is a classifier, and the labels are not one class for each sample{columns}"
         )

@@ -99,12 +99,18 @@ def read_image(path: Path, shape: Shape) -> np.ndarray:
         )
     if pixels.dtype.kind == "f" and not 0 <= pixels.min() <= pixels.max() <= 1:
         raise InputError(f"{path} holds {pixels.min():g} to {pixels.max():g}; a float image runs from 0 to 1")
-    planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+    planes = np.array([_resized(pixels[..., band], *shape[1:]) for band in range(bands)])
     if bands > channels:
         red, green, blue = planes  # luma, written so that grey stored as RGB keeps its exact value
         planes = (green + 0.299 * (red - green) + 0.114 * (blue - green))[None]
-    if (height, width) != shape[1:]:
-        method = Image.Resampling.BOX if width > shape[2] else Image.Resampling.BILINEAR
-        planes = np.array([Image.fromarray(plane).resize((shape[2], shape[1]), method) for plane in planes])
     planes /= _white(pixels)
     return np.broadcast_to(planes, shape)
+
+
+def _resized(band: np.ndarray, height: int, width: int) -> np.ndarray:
+    """One band at a time, since a photograph in floats is large."""
+    plane = band.astype(np.float32)
+    if plane.shape == (height, width):
+        return plane
+    method = Image.Resampling.BOX if plane.shape[1] > width else Image.Resampling.BILINEAR
+    return np.asarray(Image.fromarray(plane).resize((width, height), method))
