@@ -161,7 +161,13 @@ def test_each_patient_is_split_by_record_with_extra_seizure_windows_in_training(
     }
 
 
-def test_clips_that_overlap_are_joined(tmp_path):
+def test_a_summary_stands_for_its_patients_records(chbmit):
+    samples = open_data(chbmit / "chb02" / "chb02-summary.txt")
+    assert (len(set(samples.groups)), samples.labels.sum()) == (10, 3 * 3)
+
+
+@pytest.mark.parametrize("source", ["", "index.csv"], ids=["folder", "index"])
+def test_clips_that_overlap_are_joined(tmp_path, source):
     signal = np.random.default_rng(0).normal(size=(23, 12 * 256)).astype(np.float32)
     lines = ["file,patient,record,label,start_s,seizure_start_s,seizure_end_s"]
     for start, stop, label in (
@@ -173,8 +179,7 @@ def test_clips_that_overlap_are_joined(tmp_path):
         np.save(tmp_path / f"{start}.npy", signal[:, start * 256 : stop * 256] * (label != "DOUBTFUL"))
         lines.append(f"{start}.npy,chb01,chb01_03.edf,{label},{100 + start},106,150")
     (tmp_path / "index.csv").write_text("\n".join(lines))
-    write_edf(tmp_path / "other.edf", BIPOLAR.items())
-    samples = open_data(tmp_path)
+    samples = open_data(tmp_path / source)
     assert (samples.spans_s[:, 0].tolist(), samples.labels.tolist()) == ([100, 102, 106, 108], [0, 0, 1, 1])
     np.testing.assert_array_equal(samples.read(np.array([2]))[0, :, 0], signal[:18, 6 * 256 : 10 * 256])
 

@@ -78,13 +78,19 @@ def _path(path: Path, request: Request, split: str | None) -> Samples:
         raise InputError(f"{path} does not exist, and is not a built-in data set ({', '.join(BUILT_IN)})")
     if path.is_dir() and (parts := _own_parts(path)) and (split or parts["train"].is_dir()):
         return _own_part(path, parts, request, split)
+    if re.fullmatch(r"chb\d+-summary\.txt", path.name.lower()):
+        path = path.parent  # it stands for its patient's records
     root, files = (path, folders.list_files(path)) if path.is_dir() else (path.parent, [path.name])
-    if any(map(EEG_FILE.search, files)):
+    if any(map(EEG_FILE.search, files)) or _indexes_clips(root, files):
         from toolchain.data.eeg.layouts import open_eeg
 
         return open_eeg(root, files, split)
     samples = folders.from_folder(path, files, request) if path.is_dir() else _file(path, request)
     return fixed_split(samples, split)
+
+
+def _indexes_clips(root: Path, files: list[str]) -> bool:
+    return "index.csv" in files and b"seizure_start_s" in (root / "index.csv").read_bytes()
 
 
 def _file(path: Path, request: Request) -> Samples:
