@@ -12,6 +12,7 @@ from random_networks import random_inputs, random_network
 
 import toolchain
 from toolchain.data import Samples
+from toolchain.network import Encoding
 
 
 def run(*arguments, **options):
@@ -107,3 +108,11 @@ def test_memory_does_not_grow_with_the_trace(tmp_path):
 
     peak(1)
     assert peak(300) - peak(30) < 270 * network.neurons * 500 / 10
+
+
+@pytest.mark.parametrize(
+    ("encode", "note"), [("rate", ""), ("direct", "The model was trained for rate encoding, not direct.")]
+)
+def test_an_encoding_that_the_model_was_not_trained_for_is_pointed_out(encode, note):
+    network = small_network(encoding=Encoding("rate", sample_range=(0, 1)))
+    assert toolchain.run(network, small_data(), encode=encode, lava_samples=0).result["data"]["note"] == note

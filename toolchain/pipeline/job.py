@@ -62,6 +62,11 @@ class Job:
                 f"a folder of samples of shape {shape_text(model.network.input_shape)}"
             )
         samples = open_data(source, model.network, split=self.split, step_ms=self.step_ms)
+        made_for = model.network.interface.encoding
+        if made_for.sample_range and self.encode not in (None, made_for.kind):
+            samples = samples.noting(
+                f"The model was trained for {made_for.kind} encoding, not {self.encode}."
+            )
         return OpenJob(replace(self, data=source), model, self._limited(samples))
 
     def _limited(self, samples: Samples) -> Samples:
