@@ -1,5 +1,6 @@
 """TOML files that users edit (recipes, hardware profiles), checked against a schema."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,14 +18,24 @@ class Settings(BaseModel):
 
 S = TypeVar("S", bound=Settings)
 
+# TOML's own messages give the place of these slips, and not their cause.
+_SLIPS = {
+    r"=\s*[-+]?\d+,\d": "Write numbers with a decimal point, and no marks for thousands",
+    r'"[^"]*\\': "Write a path with forward slashes",
+}
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomli.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except tomli.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        advice = "".join(f". {fix}" for slip, fix in _SLIPS.items() if re.search(slip, line))
+        raise InputError(f"{path} is not valid TOML: {error}{advice}") from None
 
 
 def validate(schema: type[S], table: dict[str, Any], origin: Path | str) -> S:
