@@ -11,6 +11,7 @@ from toolchain.agreement import PROBE_SAMPLES, PROBE_STEPS, Agreement, compare, 
 from toolchain.data import Samples, encode, open_data
 from toolchain.errors import InputError, require
 from toolchain.files import atomic
+from toolchain.lava_bridge.compat import require_lava
 from toolchain.network import Encoding, Interface, Network, Shape
 
 _FORMATS = ".net", ".nir"
@@ -101,6 +102,7 @@ def _from_slayer(
 ) -> Agreement:
     if ".py" not in spec:
         raise InputError(f"{spec} is neither FILE.py:FACTORY nor a .net or .nir file")
+    require_lava()
     require("torch", extra="lava")
     from toolchain import slayer
 
