@@ -62,7 +62,7 @@ def _is_shifted(values: np.ndarray, trained: Range) -> bool:
     """Centred data for a model of plain intensities, or the reverse. Spikes and blank samples suit both."""
     span = trained[1] - trained[0]
     if trained[0] >= 0:
-        return np.count_nonzero(values < -NOISE * span) > CENTRED_SHARE * values.size
+        return bool(np.mean(values < -NOISE * span) > CENTRED_SHARE)
     is_plain = 0 <= values.min() <= values.max() <= 1 and bool((values % 1).any())
     return is_plain and trained[0] < -BELOW_ZERO * span
 
