@@ -169,7 +169,7 @@ def test_without_data_the_models_own_is_used_or_one_message_says_what_to_pass(jo
         (["--trace", "trace.csv"], ".npz"),
         (["--trace", "data.npz"], "itself uses"),
         (["--out", "out", "--trace", "out/mapping.npz"], "itself uses"),
-        (["--trace", "trace.npz", "--scheduler", "tcp://127.0.0.1:1"], "--trace"),
+        (["--trace", "trace.npz", "--scheduler", "inproc://unused"], "--trace"),
     ],
 )
 def test_a_bad_option_is_refused_before_simulating(job, monkeypatch, arguments, cause):

@@ -122,7 +122,7 @@ def test_the_same_command_resumes_and_another_gets_its_own_folder(job, simulated
         (["--mapping", "cores,fast"], "sequential"),
         (["missing.net"], "missing.net"),
         (["--out", "."], "not an earlier sweep's"),
-        (["--scheduler", "carrier-pigeon://127.0.0.1:1"], "Dask scheduler"),
+        (["--scheduler", "carrier-pigeon://loft"], "Dask scheduler"),
     ],
 )
 def test_a_bad_grid_is_refused_before_simulating(job, simulated, arguments, cause):
