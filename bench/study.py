@@ -43,7 +43,8 @@ def _print(study: "Study") -> None:
     console.print(study.title, style="bold")
     for each in study.tables:
         console.print(f"\n{each.title}")
-        rows = table(*each.columns)
+        is_wide = len("  ".join(each.columns)) > console.width
+        rows = table(*(column.replace(" ", "\n", is_wide) for column in each.columns))
         for row in each.rows:
             rows.add_row(*(_cell(row.get(column)) for column in each.columns))
         console.print(rows)

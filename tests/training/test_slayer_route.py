@@ -110,6 +110,15 @@ def test_regression_is_learnt_and_the_file_scores_what_slayer_did(folder, name, 
     assert network.interface.data is None
 
 
+def test_an_input_scale_that_would_overflow_is_lowered(folder):
+    result = trained(folder, STRIDED.replace("steps = 4", "steps = 16\ninput_scale = 256"))
+    network = netx.read(result.path)
+    activity = engine.simulate(network, encode(open_data(folder / "spots.npz", network), network)).activity
+    assert network.interface.encoding.scale < 200 and not any(activity.overflows)
+    assert result.scores["SNN in integers"] == pytest.approx(result.scores["SNN in SLAYER"], rel=1e-5)
+    assert result.scores["SNN in integers"]["r2_0"] > 0.8 and not netx.stock_findings(result.path)
+
+
 @pytest.mark.parametrize("last", ["Dense", "Affine"])
 def test_a_users_own_model_learns_to_classify(folder, last):
     result = trained(folder, OWN.replace("[data]", f'options = {{ last = "{last}" }}\n[data]'))

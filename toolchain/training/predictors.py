@@ -1,5 +1,6 @@
 """Models with the host's share of the work around them: encoding samples, and reading an answer out."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from toolchain.slayer.translation import Translation
 from toolchain.slayer.wiring import kind_of
 from toolchain.training.twins import SpikingTwin
 
+MOST_RANGE_USED = 0.8  # leaves a margin for unseen samples
 RATE_SPAN = 8.0  # of an answer, as a spiking output goes from silent to firing at every step
 
 
@@ -70,6 +72,16 @@ class SnnPredictor(nn.Module):
     def start_from(self, cnn: CnnPredictor, samples: Tensor) -> None:
         self.model.start_from(cnn.cnn, cnn.inputs(samples), self.steps)
         self.offset.data.copy_(cnn.cnn[-1].bias)
+
+    def make_room(self, batches: Iterable[Tensor]) -> bool:
+        """Lower a `SpikingTwin`'s input scale if its first layer nears 24 bits, and say whether it did."""
+        used = max(self.model.range_used(self.inputs(samples), self.steps) for samples in batches)
+        if used <= MOST_RANGE_USED or self.encoding.scale == 1:
+            return False
+        scale = max(int(self.encoding.scale * MOST_RANGE_USED / used), 1)
+        self.model.set_input_scale(scale)
+        self.encoding = replace(self.encoding, scale=scale)
+        return True
 
     def inputs(self, samples: Tensor) -> Tensor:
         """As `toolchain.data.encode`, over its scale and with fresh noise. Held input has one step."""

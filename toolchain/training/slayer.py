@@ -21,7 +21,7 @@ from toolchain.training.loop import Watch, device_of, fit, save, task_loss
 from toolchain.training.predictors import CnnPredictor, SnnPredictor
 from toolchain.training.recipe import Trained
 from toolchain.training.slayer_recipe import SlayerRecipe, Spiking, Strided
-from toolchain.training.task import Task, probe
+from toolchain.training.task import Task, batches, probe
 from toolchain.training.twins import SpikingTwin, strided_cnn
 
 RECIPE = SlayerRecipe
@@ -31,8 +31,6 @@ CHECKED_SAMPLES = 8  # on which SLAYER's own forward pass and the engine are com
 
 
 def train(recipe: SlayerRecipe, folder: Path, watch: Watch = lambda status: None) -> Trained:
-    for settings in filter(None, (recipe.training, recipe.cnn)):
-        device_of(settings)
     task, snn, cnn = _prepared(recipe)
     interface = replace(snn.untrained.interface, data=recipe.data.built_in)
     training, validation = (
@@ -53,14 +51,17 @@ def train(recipe: SlayerRecipe, folder: Path, watch: Watch = lambda status: None
         loss, penalty = task_loss(snn(samples), labels), recipe.spiking.rate_penalty
         return loss + penalty * snn.spike_rate() if penalty else loss
 
-    run_stage(
-        snn,
-        settings=recipe.training,
-        objective=objective,
-        checkpoint=folder / "slayer-checkpoint.pt",
-        identity=f"{recipe.spiking} {recipe.model.options}",
-        stage="SNN",
+    run_snn = partial(
+        run_stage, snn, objective=objective, identity=f"{recipe.spiking} {recipe.model.options}"
     )
+    run_snn(settings=recipe.training, checkpoint=folder / "slayer-checkpoint.pt", stage="SNN")
+    if cnn is not None and snn.make_room(batches(validation)):
+        gentle = {"epochs": 1, "learning_rate": recipe.training.learning_rate / 10}
+        run_snn(
+            settings=recipe.training.model_copy(update=gentle),
+            checkpoint=folder / "rescaled-checkpoint.pt",
+            stage=f"SNN at input scale {snn.encoding.scale:g}",
+        )
     save(snn.model.state_dict(), folder / "slayer.pt")
     scores["SNN in SLAYER"] = task.scores(snn, task.test)
     scores["SNN in integers"], notes = _exported(snn, task, interface, folder / NETWORK_FILE)
@@ -69,6 +70,8 @@ def train(recipe: SlayerRecipe, folder: Path, watch: Watch = lambda status: None
 
 def _prepared(recipe: SlayerRecipe) -> tuple[Task, SnnPredictor, CnnPredictor | None]:
     """The data and the untrained models. What could not be exported or run is refused now."""
+    for settings in filter(None, (recipe.training, recipe.cnn)):
+        device_of(settings)
     parts = recipe.data.parts()
     steps = recipe.spiking.steps or parts[0].steps or STEPS
     task = Task(*(_over_steps(part, steps) for part in parts))
@@ -122,7 +125,7 @@ def _exported(
     snn: SnnPredictor, task: Task, interface: Interface, path: Path
 ) -> tuple[dict[str, float], tuple[str, ...]]:
     """Write the file. Return its scores on the test data in integer simulation, and what a user must know."""
-    interface = replace(interface, readout=snn.readout(*task.scaling))
+    interface = replace(interface, encoding=snn.encoding, readout=snn.readout(*task.scaling))
     inputs = snn.at_every_step(snn.inputs(probe(task.test, CHECKED_SAMPLES)))
     network = export(
         snn.model, path, inputs=inputs, interface=interface, input_scale=snn.encoding.scale

@@ -1,5 +1,6 @@
 """A recipe's data, and what follows from its labels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -65,10 +66,13 @@ class Task:
 
     @torch.no_grad()
     def scores(self, predictor: nn.Module, part: Samples) -> dict[str, float]:
-        batches = np.array_split(np.arange(len(part)), -(-len(part) // 32))
-        outputs = torch.cat([predictor(_read(part, batch)) for batch in batches]).numpy()
+        outputs = torch.cat([predictor(samples) for samples in batches(part)]).numpy()
         mean, std = self.scaling
         return score(self.interface, outputs * std + mean, part.labels)
+
+
+def batches(part: Samples) -> Iterator[Tensor]:
+    return (_read(part, chosen) for chosen in np.array_split(np.arange(len(part)), -(-len(part) // 32)))
 
 
 def probe(part: Samples, most: int = PROBED_SAMPLES) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from toolchain.network import Shape
+from toolchain.network import FULL_DECAY, STATE_BITS, Shape
 from toolchain.training.lif import Bias, SubtractiveNeuron, learn_decay, slayer
 from toolchain.training.lif_kernels import fire
 
@@ -68,7 +68,7 @@ class SpikingTwin(nn.Module):
         learn_decay(self.blocks[-1].neuron)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        events = inputs * self.input_scale
+        events = (inputs * self.input_scale).round()
         for block in self.blocks:
             events = block(events)
         return events
@@ -79,7 +79,7 @@ class SpikingTwin(nn.Module):
         Steps join the batch of a 2-D conv, and a held input (a time axis of 1) is weighted only once.
         """
         samples, sent = len(inputs), []
-        events = inputs.movedim(-1, 0).flatten(0, 1) * self.input_scale
+        events = (inputs.movedim(-1, 0).flatten(0, 1) * self.input_scale).round()
         for block in self.blocks[:-1]:
             if not hasattr(block, "neuron"):
                 events = events.flatten(1)
@@ -91,6 +91,19 @@ class SpikingTwin(nn.Module):
         last = self.blocks[-1]
         current = _weighted(last.synapse, events).reshape(steps, samples, -1).movedim(0, -1)
         return last.neuron.dynamics(current)[1], sent
+
+    @torch.no_grad()
+    def range_used(self, inputs: Tensor, steps: int) -> float:
+        """The share of the chip's 24 bits that the first layer's voltage could reach on these inputs."""
+        block = self.blocks[0]
+        drive = block.neuron.norm(block.synapse(inputs * self.input_scale)).abs().max()
+        kept = (1 - block.neuron.voltage_decay / FULL_DECAY) ** torch.arange(steps)
+        return float(drive * kept.sum() * block.neuron.s_scale) / 2 ** (STATE_BITS - 1)
+
+    def set_input_scale(self, scale: int) -> None:
+        neuron = self.blocks[0].neuron
+        neuron.tau_rho *= scale / self.input_scale
+        self.input_scale = neuron._threshold = neuron.norm.threshold = scale
 
     @torch.no_grad()
     def start_from(self, cnn: Any, samples: Tensor, steps: int) -> None:
