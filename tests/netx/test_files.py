@@ -75,6 +75,8 @@ OLDER = {
         "layer/1/neuron/type": np.array([b"CUBA"]),
     },
     "text of any length": {"layer/1/type": np.array("conv", h5py.string_dtype())},
+    "a parameter with axes of one": {"layer/3/neuron/vThMant": np.full((4, 1, 1), 40)},
+    "no refractory period": {"layer/1/neuron/refDelay": 0},
     "other number types": {"layer/1/weight": KERNEL.astype(">f2"), "layer/1/shape": [3.0, 4.0, 3.0]},
 }
 
@@ -83,6 +85,24 @@ OLDER = {
 def test_an_older_form_gives_the_clean_result(form, file):
     assert events(file()).any()
     np.testing.assert_array_equal(events(file(OLDER[form], "öld one.NET")), events(file()))
+
+
+ODD_FORMS = {
+    "layer/0/shape": [2.0, 6.0, 7.0],
+    "layer/1/padding": [0],
+    "layer/1/groups": [1],
+    "layer/1/bias": 2,
+    "layer/1/neuron/vThMant": np.uint8(40),
+    "layer/3/neuron/iDecay": 2048.0,
+    "layer/4/bias": [[8]],
+}
+
+
+def test_lava_gets_a_rewrite_of_forms_that_stock_netx_trips_over(file):
+    replay = toolchain.run(file(ODD_FORMS), SPIKES, lava_samples=1).result["lava"]
+    assert replay["mismatches"] == 0
+    named = [reason.split(" stored as")[0].split()[-1] for reason in replay["rewritten"]]
+    assert sorted(named) == sorted(path.split("/")[-1] for path in ODD_FORMS)
 
 
 def test_a_recurrent_bias_that_slayer_would_feed_back_is_named(file):

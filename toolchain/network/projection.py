@@ -47,7 +47,7 @@ class Projection:
         if not self._weight_fits_source():
             raise InputError(
                 f"a weight of shape {shape_text(self.weight.shape)} does not fit "
-                f"its input of shape {shape_text(self.pooled_grid)}"
+                f"its input of shape {shape_text(self.pooled_grid[: len(self.source_shape)])}"
             )
 
     def _weight_fits_source(self) -> bool:

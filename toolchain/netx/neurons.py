@@ -50,7 +50,7 @@ def from_record(record: NeuronRecord | None, bias: Any, is_input: bool, spike_ex
     norm_exp = max(-3, min(record.weight_exp or 0, 3))  # SLAYER clamps it so, but exports it unclamped
     if isinstance(record, SigmaDeltaRecord):
         return _sigma_delta(record, bias, is_input, spike_exp, norm_exp), -norm_exp
-    if record.refDelay != 1:
+    if record.refDelay not in (0, 1):
         raise InputError(f"a refractory period (refDelay {record.refDelay}) is not supported")
     if (record.vThMant >= NEVER_FIRES).all() and not record.fires:
         return Cuba(0, record.iDecay, record.vDecay, bias, "voltage", norm_exp), record.wgtExp or 0

@@ -43,7 +43,7 @@ def read_with_notes(
     path: Path | str, spike_exp: int, input_shape: Shape | None
 ) -> tuple[Network, tuple[str, ...]]:
     """As `read`, with a sentence for each layer that computes otherwise on the chip than in SLAYER."""
-    network, file = read_with_records(path, spike_exp, input_shape)
+    network, file, _ = read_with_records(path, spike_exp, input_shape)
     return network, tuple(
         f"The bias of {network.names[index]} acts on its voltage, as on the chip. SLAYER feeds a recurrent "
         "block's batch norm back into its current, and so gives other spikes."
@@ -54,10 +54,12 @@ def read_with_notes(
     )
 
 
-def read_with_records(path: Path | str, spike_exp: int, input_shape: Shape | None) -> tuple[Network, NetFile]:
+def read_with_records(
+    path: Path | str, spike_exp: int, input_shape: Shape | None
+) -> tuple[Network, NetFile, hdf5.Tree]:
     try:
-        file = parse(hdf5.load(path))
-        return to_network(file, spike_exp, input_shape), file
+        file = parse(tree := hdf5.load(path))
+        return to_network(file, spike_exp, input_shape), file, tree["layer"]
     except InputError as error:
         error.args = (f"{path}: {error}",)
         raise
@@ -104,9 +106,16 @@ class _Chain:
         elif not is_first:
             raise InputError("an input layer must come first")
         elif record.neuron:
-            bias = _per_neuron(record.neuronBias, self.input_shape)
-            neuron, _ = neurons.from_record(record.neuron, bias, True, self.spike_exp)
+            neuron, _ = self.neuron(record, record.neuronBias, self.input_shape)
             self.layers.append(Layer(self.input_shape, neuron, delay=_delay(record, self.input_shape)))
+
+    def neuron(self, record: Input | Weighted, bias: Any, shape: Shape) -> tuple[Neuron, int]:
+        stored = record.neuron and record.neuron.model_copy(
+            update={key: _per_neuron(value, shape) for key, value in record.neuron}
+        )
+        return neurons.from_record(
+            stored, _per_neuron(bias, shape), isinstance(record, Input), self.spike_exp
+        )
 
     def weighted(self, record: Weighted) -> Layer:
         is_dense = record.type not in ("conv", "pool")
@@ -118,9 +127,7 @@ class _Chain:
             )
         if record.neuron is None and record.type != "dense":
             raise InputError("neuron is missing")
-        neuron, gain = neurons.from_record(
-            record.neuron, _per_neuron(record.bias, shape), False, self.spike_exp
-        )
+        neuron, gain = self.neuron(record, record.bias, shape)
         others = list((record.projection or {}).values())
         if loop is not None:
             others.insert(0, Synapses(weight=loop, source=len(self.layers)))
@@ -155,7 +162,7 @@ class _Chain:
 def _per_neuron(values: Any, shape: Shape) -> Any:
     """Older exporters give a dense layer's values trailing axes of one, and a conv's values none."""
     for fitting in shape[:1], shape:
-        if values is not None and values.squeeze().shape == (math.prod(fitting),):
+        if isinstance(values, np.ndarray) and values.squeeze().shape == (math.prod(fitting),):
             return values.reshape(fitting)
     return values
 
@@ -182,7 +189,8 @@ def _input_shape(file: NetFile, given: Shape | None) -> Shape:
     if not isinstance(first, Weighted):
         raise InputError("the file does not record the shape of its input")
     if not is_image:
-        return (max(1, first.weight.size // math.prod(first.shape)),)
+        rows = len(first.weight) if first.weight.ndim > 1 else math.prod(first.shape)
+        return (max(1, first.weight.size // rows),)
     return _image_shape(first)
 
 

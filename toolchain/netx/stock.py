@@ -1,12 +1,13 @@
 """What stock netx (lava-dl 0.6.0, lava-nc 0.10.0) would refuse in a file, or run differently from SLAYER."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from toolchain.hdf5 import Tree
 from toolchain.network import Cuba, Layer, Network, Shape, SigmaDelta, Subtractive
 from toolchain.netx.reader import read_with_records
 from toolchain.netx.schema import OWN, STOCK_SPIKE_EXP, Input, NetFile, Reshape, SigmaDeltaRecord, Weighted
@@ -31,16 +32,19 @@ def stock_findings(
     return findings_in(*read_with_records(path, spike_exp, input_shape))
 
 
-def findings_in(network: Network, file: NetFile) -> list[Finding]:
+def findings_in(network: Network, file: NetFile, stored: Tree | None = None) -> list[Finding]:
+    """`stored` holds the layers as a file does."""
     findings, index = [], 0
     port: Shape | None = None  # the shape of the last layer's output in Lava
     flattened = False
-    for record in file.layer.values():
+    for name, record in file.layer.items():
         if isinstance(record, Reshape):
             flattened |= record.type == "flatten"
             if record.type == "average":
                 findings.append(Finding(max(index - 1, 0), "stock netx has no average layer", _STOPS))
             continue
+        if stored and not file.toolchain:
+            findings += [Finding(index, text, _STOPS) for text in _form_faults(stored[name], record)]
         if isinstance(record, Weighted) or record.neuron:
             layer = network.layers[index]
             faults = [*_neuron_faults(layer, record), *_delay_faults(layer, record)]
@@ -57,6 +61,26 @@ def findings_in(network: Network, file: NetFile) -> list[Finding]:
     return findings
 
 
+def _form_faults(stored: Tree, record: Input | Weighted) -> Iterator[str]:
+    """Stock netx uses arrays as they are stored, and so counts on the types and shapes that SLAYER writes."""
+    is_dense = record.type in ("dense", "dense_rec")
+    each = (math.prod(record.shape) if is_dense else record.shape[0],)
+    shapes: dict[str, Sequence[Shape]] = {
+        "shape": [(len(record.shape),), *[()] * is_dense],
+        "groups": [()],
+        "bias": [each, *[(), (1,)] * (record.type != "conv")],
+        "delay": [each, ()],
+        **dict.fromkeys(("stride", "padding", "dilation"), ((2,), ())),
+        **dict.fromkeys(("iDecay", "vDecay", "vThMant"), (each, (), (1,))),
+    }
+    for key, value in (stored | stored.get("neuron", {})).items():
+        if key not in shapes:
+            continue
+        has_type = key in ("bias", "delay") or (value.dtype.kind == "i" and value.itemsize >= 4)
+        if not has_type or value.shape not in shapes[key]:
+            yield f"stock netx may fail on {key} stored as {value.dtype.name} of shape {value.shape}"
+
+
 def _neuron_faults(layer: Layer, record: Input | Weighted) -> _Faults:
     neuron, stored = layer.neuron, record.neuron
     if stored is None:
@@ -70,7 +94,7 @@ def _neuron_faults(layer: Layer, record: Input | Weighted) -> _Faults:
         yield _MISREADS, "stock netx gives an input layer's neurons no bias"
     if getattr(stored, "weight_exp", 0):
         yield _MISREADS, "stock netx ignores weight_exp, the scale of WgtScaleBatchNorm"
-    if len(layer.shape) > 1 and any(values.ndim > 1 for values in neuron.parameters.values()):
+    if len(layer.shape) > 1 and max(map(np.ndim, (neuron.bias, *dict(stored or {}).values()))) > 1:
         yield _MISREADS, "stock netx reads per-neuron parameters of an image in another axis order"
     if isinstance(neuron, Cuba):
         if neuron.is_graded:
