@@ -50,7 +50,7 @@ def _spellings(shape: Shape, axes: tuple[int, ...]) -> list[Shape]:
     short = {
         (height, width): channels == 1,
         (channels, width): height == 1,
-        (width,): channels == height == 1,
+        (channels * width,): height == 1 == min(channels, width),
     }
     return [shape, *(spelling for spelling, allowed in short.items() if allowed)]
 
