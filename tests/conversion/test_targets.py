@@ -174,6 +174,7 @@ def test_fine_tuning_suits_two_steps_and_the_penalty_saves_spikes(cnns, name):
 
     free, penalised = tuned(0), tuned(2)
     assert free.snn["accuracy"] > 0.9
+    assert max(np.abs(layer.neuron.bias).max() for layer in free.network.layers) < 2**12
     assert sum(map(np.sum, penalised.simulation.activity.events)) < 0.8 * sum(
         map(np.sum, free.simulation.activity.events)
     )

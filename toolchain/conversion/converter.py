@@ -152,13 +152,13 @@ def _described(built: targets.Built, interface: Interface, graph: Graph, samples
 
 
 def _notes(graph: Graph, options: Options, had_softmax: bool, used: int, available: int) -> tuple[str, ...]:
-    has_bias = any(stage.bias.any() for stage in graph.stages)
-    notes = {
-        "The last softmax is left out: the outputs are its logits.": had_softmax
-        and options.target != "paper",
-        "The paper's CNNs have no bias or batch norm. This one's are kept, as the neurons' biases.": has_bias
-        and options.target == "paper",
-        f"Calibrated on {used} samples, as more would take too much memory.": used
-        < min(options.samples, available),
-    }
-    return tuple(note for note, applies in notes.items() if applies)
+    is_paper, notes = options.target == "paper", []
+    if had_softmax and not is_paper:
+        notes.append("The last softmax is left out: the outputs are its logits.")
+    if is_paper and any(stage.bias.any() for stage in graph.stages):
+        notes.append("The paper's CNNs have no bias or batch norm. This one's are kept, as neuron biases.")
+    if options.target == "sigma-delta":
+        notes.append("Lava's neuron drops each event's low bits: restart a stream every few dozen samples.")
+    if used < min(options.samples, available):
+        notes.append(f"Calibrated on {used} samples, as more would take too much memory.")
+    return tuple(notes)

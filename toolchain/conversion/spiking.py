@@ -11,7 +11,7 @@ from toolchain.conversion.calibration import Spiking
 from toolchain.conversion.graph import Graph, Link, Stage
 from toolchain.network import FULL_DECAY, INPUT, STATE_BITS, STATE_SHIFT, Cuba, Layer, Neuron
 
-MOST_WEIGHT = 127
+MOST_WEIGHT, MOST_BIAS = 127, 4095  # 8 and 13 bits
 MOST_STATE = 2 ** (STATE_BITS - 1 - STATE_SHIFT) - 1  # in a weight's units
 EXPONENTS = -STATE_SHIFT, 6  # below, a state would drop bits of a weight
 
@@ -65,7 +65,7 @@ def _gains(stage: Stage, most: Tensor) -> tuple[Tensor, list[int]]:
         exponent = math.floor(math.log2(alive.median() / MOST_WEIGHT)) if len(alive) else 0
         exponents.append(int(np.clip(exponent + (len(stage.links) > 1), *EXPONENTS)))
         gains = gains.minimum(MOST_WEIGHT * 2.0 ** exponents[-1] / largest)
-    return gains, exponents
+    return gains.minimum(MOST_BIAS / stage.bias.abs().amax((1, 2))), exponents
 
 
 def _rounded(link: Link, exponent: int) -> Link:
