@@ -42,14 +42,12 @@ def recount(network, inputs, traces, mapping):
             for layer, core in targets[index, neuron]:
                 add("synops", layer, core)
                 add("graded_synops", layer, core, int(graded))
-                add("input_synops", layer, core, index == INPUT)
             if index != INPUT:
                 home = int(mapping.layers[index].flat[neuron])
                 add("spikes", index, home)
                 for core in {core for _, core in targets[index, neuron]}:
                     path = list(walk(CHIP, home, core))
                     add("messages", index, home)
-                    add("local_messages", index, home, not path)
                     for near, far, kind in path:
                         add(kind, index, home)
                         links[near, far] += 1

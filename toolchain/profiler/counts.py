@@ -21,11 +21,9 @@ class Tally:
     spikes: np.ndarray
     synops: np.ndarray
     graded_synops: np.ndarray  # those of `synops` that need a multiply, graded input included
-    input_synops: np.ndarray  # those of `synops` that the network's input causes, graded or not
     state_reads: np.ndarray
     state_writes: np.ndarray
     messages: np.ndarray
-    local_messages: np.ndarray  # those of `messages` that stay within their tile
     hops_east_west: np.ndarray  # within a chip
     hops_north_south: np.ndarray
     hops_between_chips: np.ndarray

@@ -11,7 +11,7 @@ from toolchain.mapping.capacity import RESOURCES, capacity
 from toolchain.mapping.synapses import Synapses, synapses_of
 from toolchain.mapping.timing import time_step, update_s
 from toolchain.mapping.wiring import Routes, totals, wire
-from toolchain.network import INPUT, Network
+from toolchain.network import Network
 from toolchain.profiler.counts import Counts, Tally
 
 
@@ -57,7 +57,6 @@ def _per_neuron(
         "spikes": activity.events[index],
         "synops": sum((ops for _, ops in received), none),
         "graded_synops": sum((ops for source, ops in received if activity.is_graded(network, source)), none),
-        "input_synops": sum((ops for source, ops in received if source == INPUT), none),
         "state_reads": states,
         "state_writes": states,
     }
@@ -67,7 +66,6 @@ def _per_route(routes: Routes, chip: Chip) -> dict[str, np.ndarray]:
     east_west, north_south, between = chip.mesh.hops(*map(chip.mesh.locate, (routes.source, routes.target)))
     return {
         "messages": routes.messages,
-        "local_messages": routes.messages * (east_west + north_south + between == 0),
         "hops_east_west": routes.messages * east_west,
         "hops_north_south": routes.messages * north_south,
         "hops_between_chips": routes.messages * between,
