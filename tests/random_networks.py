@@ -1,6 +1,7 @@
 """Seeded random networks that stay active to their last layer."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -98,6 +99,17 @@ def random_network(seed, family=None, features=FEATURES, widest=6, largest=9):
         delay = rng.integers(0, 4, shape[:1]) if role != "output" and has("delay") else 0
         layers.append(Layer(shape, neuron, tuple(projections), delay))
     return Network(input_shape, tuple(layers))
+
+
+def with_current_bias(seed, network):
+    """A CUBA or subtractive network, with a bias on the current of each channel that has synapses."""
+    rng = np.random.default_rng(seed)
+
+    def biased(layer):
+        bias = rng.integers(-4, 8, layer.shape[:1]) * bool(layer.projections)
+        return replace(layer, neuron=replace(layer.neuron, current_bias=bias))
+
+    return replace(network, layers=tuple(map(biased, network.layers)))
 
 
 def random_inputs(seed, network, samples=2, steps=12):

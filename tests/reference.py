@@ -46,7 +46,7 @@ class Neurons:
     def step(self, drive):
         if isinstance(self.neuron, SigmaDelta):
             return self.sigma_delta(drive)
-        u = wrapped(decayed(self.u, self.p["current_decay"]) + drive, 32)
+        u = wrapped(decayed(self.u, self.p["current_decay"]) + drive + 64 * self.p["current_bias"], 32)
         self.u = np.where(u > LIMIT, u - 2 * LIMIT, np.where(u <= -LIMIT, u + 2 * LIMIT, u))
         return self.cuba() if isinstance(self.neuron, Cuba) else self.subtractive()
 

@@ -28,7 +28,8 @@ def metrics(network: Network, activity: Activity) -> dict[str, float]:
 
 
 def _footprint_bytes(layer: Layer) -> int:
-    parameters = sum(values.size for values in layer.neuron.parameters.values())
+    given = layer.neuron.parameters.items()
+    parameters = sum(values.size for name, values in given if name != "current_bias" or values.any())
     words = parameters + int(layer.states.sum()) + int(layer.spread(layer.delay).sum())
     return WORD_BYTES * words + sum(p.weight.size * _weight_bytes(p.weight) for p in layer.projections)
 

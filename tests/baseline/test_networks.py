@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from random_networks import FAMILIES, FEATURES, random_inputs, random_network
+from random_networks import FAMILIES, FEATURES, random_inputs, random_network, with_current_bias
 from torch.utils.flop_counter import FlopCounterMode
 
 from toolchain.activity import Inputs
@@ -39,6 +39,8 @@ def test_the_snn_gives_the_engines_events_where_nothing_is_rounded(family, held)
     compared = events = 0
     for seed in range(20):
         network = with_nothing_to_round(random_network(seed, family, FEATURES - {"graded"}))
+        if seed % 4 == 3 and family != "sigma_delta":
+            network = with_current_bias(seed, network)
         inputs = random_inputs(seed, network, steps=1 if held else STEPS)
         if any(simulate(network, Inputs.of(inputs, STEPS)).activity.overflows):
             continue

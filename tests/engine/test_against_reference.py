@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_networks import random_inputs, random_network
+from random_networks import random_inputs, random_network, with_current_bias
 from reference import reference_traces
 
 from toolchain import engine
@@ -31,6 +31,13 @@ def assert_matches_reference(network, inputs, steps=None, stream=False):
 def test_random_networks(seed, stream, steps):
     network = random_network(seed)
     assert_matches_reference(network, random_inputs(seed, network, 3, steps), stream=stream)
+
+
+@settings(max_examples=30)
+@given(seeds, st.sampled_from(["cuba", "subtractive"]), st.booleans(), st.sampled_from([6, 200]))
+def test_a_bias_on_the_current(seed, family, stream, widest):
+    network = with_current_bias(seed, random_network(seed, family, widest=widest))
+    assert_matches_reference(network, random_inputs(seed, network, 2, 5), stream=stream)
 
 
 @settings(max_examples=40)

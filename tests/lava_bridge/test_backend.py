@@ -73,6 +73,15 @@ def test_random_networks_give_every_event(route, family, draw):
     assert_agrees(network, random_inputs(0, network, 3, 8), stream=draw % 2 == 1)
 
 
+@pytest.mark.parametrize("exponent", [0, -1], ids=["taught", "assembled"])
+def test_a_bias_on_the_current(exponent):
+    common = {"current_decay": 900, "bias": -2, "current_bias": np.arange(6)}
+    network = dense_chain(Cuba(40, norm_exp=1, **common), Subtractive(60, **common))
+    first, last = network.layers
+    last = replace(last, projections=(replace(last.projections[0], exponent=exponent),))
+    assert_agrees(replace(network, layers=(first, last)), random_inputs(0, network, 2, 8))
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_windows_shorter_than_the_pipeline(stream):
     network = dense_chain(*(Cuba(20, 1000, 100, bias=15) for _ in range(4)), Cuba(bias=3, output="voltage"))

@@ -41,6 +41,7 @@ def test_numbers_at_the_limits_fit(numbers):
         ({"threshold": 2**17}, "a threshold of 131,072 is beyond the 17 bits"),
         ({"bias": 4097}, "a bias of 4,097 is beyond the 13 bits"),
         ({"bias": 8192}, "a bias of 8,192"),
+        ({"current_bias": 4097, "current_decay": 9}, "a bias of 4,097"),
     ],
 )
 def test_a_number_beyond_them_is_named_with_its_layer(numbers, message):

@@ -111,6 +111,7 @@ def test_a_recurrent_bias_that_slayer_would_feed_back_is_named(file):
 
     biased = {"layer/3/bias": [2, 0, 0, 0]}
     assert [note.split(" acts")[0] for note in notes(biased)] == ["The bias of dense1"]
+    assert "bench export" in notes(biased)[0]
     assert notes({}) == notes(biased | {"layer/3/neuron/iDecay": 4096}) == []
 
 

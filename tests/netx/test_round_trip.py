@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from random_networks import random_network
+from random_networks import random_network, with_current_bias
 
 from toolchain import netx
 from toolchain.network import (
@@ -48,6 +48,19 @@ def test_a_random_network_comes_back_and_is_never_misread(seed, tmp_path):
     findings = netx.stock_findings(tmp_path / "réseau 1.net")
     assert not any(finding.misread for finding in findings)
     assert len(findings) == len(netx.beyond_stock(network))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_bias_on_the_current_comes_back(seed, tmp_path):
+    network = with_current_bias(seed, random_network(seed, ("cuba", "subtractive")[seed % 2]))
+    assert_same(network, written_and_read(network, tmp_path))
+    assert not any(finding.misread for finding in netx.stock_findings(tmp_path / "réseau 1.net"))
+
+
+def test_a_bias_on_the_current_is_beyond_stock_only_if_the_current_lasts():
+    lasting, plain = (Cuba(9, decay, bias=1, current_bias=[2, 3]) for decay in (4095, 4096))
+    assert netx.beyond_stock(dense(lasting)) == ["layer 0: stock netx has no bias on the current"]
+    assert netx.beyond_stock(dense(plain)) == [] and plain.bias.tolist() == [3, 4]
 
 
 def test_the_interface_comes_back(tmp_path):

@@ -126,6 +126,31 @@ def test_a_network_that_snntorch_exported(kind, reset, tmp_path):
     assert np.abs(counts - expected.sum(axis=-1)).sum() < 0.05 * expected.sum()
 
 
+@pytest.mark.parametrize("alpha", [0.75, 1.0])
+def test_a_bias_builds_up_in_the_current_as_in_snntorch(alpha):
+    weight, bias, inputs = (
+        RNG.integers(-8, 9, (16, 20)) / 64,
+        RNG.integers(1, 5, 16) / 64,
+        spikes(20, steps=16),
+    )
+    neurons, expected = snntorch.Synaptic(alpha, 0.5, 1.01, init_hidden=True), []
+    for frame in torch.tensor(inputs).float().movedim(-1, 0):
+        expected.append(neurons(frame @ torch.tensor(weight).float().T + torch.tensor(bias).float()))
+    tau_syn = 1 / (1 - alpha) if alpha < 1 else np.inf
+    node = ir.CubaLIF(**full(16, tau_syn=tau_syn, w_in=tau_syn, tau_mem=2, r=2, v_leak=0, v_threshold=1.01))
+    network = nir.read(graph([20], ir.Affine(weight, bias), node, out=[16]), 1, "subtract")
+    expected = torch.stack(expected, dim=-1).numpy()
+    assert np.count_nonzero(engine.trace(network, inputs)[0] != expected) < 0.03 * expected.sum()
+
+
+def test_a_bias_and_a_resting_voltage_act_side_by_side():
+    affine = ir.Affine(RNG.integers(-8, 9, (3, 5)) / 64, np.array([4, -3, 1]) / 64)
+    node = ir.CubaLI(**full(3, tau_syn=8, w_in=8, tau_mem=4, r=4, v_leak=0.25))
+    imported, inputs = nir.load(graph([5], affine, node, out=[3]), 1), spikes(5)
+    (ours,), (theirs,) = engine.trace(imported.network, inputs), imported.unrounded(inputs)
+    np.testing.assert_allclose(ours, theirs, atol=0.01 * np.abs(theirs).max())
+
+
 FOLDED = {
     "average pool, conv": lambda: [pool(ir.AvgPool2d, 2, 2), conv(2, 4, (4, 4), padding=1)],
     "overlapping pool, conv": lambda: [pool(ir.SumPool2d, 3, 2, 1), conv(2, 4, (5, 4), groups=2)],

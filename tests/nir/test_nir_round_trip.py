@@ -1,11 +1,11 @@
 import nir as nir_package
 import numpy as np
 import pytest
-from random_networks import FEATURES, random_inputs, random_network
+from random_networks import FEATURES, random_inputs, random_network, with_current_bias
 
 from toolchain import engine, nir
 from toolchain.errors import InputError
-from toolchain.network import Layer, Network, SigmaDelta
+from toolchain.network import Cuba, Layer, Network, SigmaDelta
 
 
 def expressible(seed):
@@ -13,10 +13,10 @@ def expressible(seed):
     for layer in network.layers:
         if hasattr(layer.neuron, "signed"):
             object.__setattr__(layer.neuron, "signed", False)
-    return network
+    return network if seed < 40 else with_current_bias(seed, network)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(52))
 def test_a_round_trip_keeps_every_event(seed, tmp_path):
     network = expressible(seed)
     nir.write(network, tmp_path / "a.nir", dt=(None, 0.003)[seed % 3 == 0])
@@ -33,3 +33,5 @@ def test_a_round_trip_keeps_every_event(seed, tmp_path):
 def test_what_nir_lacks_is_refused_by_name(tmp_path):
     with pytest.raises(InputError, match=r"input0 .* no sigma-delta neuron"):
         nir.write(Network((2,), (Layer((2,), SigmaDelta(role="input")),)), tmp_path / "a.nir")
+    with pytest.raises(InputError, match="no bias on a current other than"):
+        nir.write(Network((2,), (Layer((2,), Cuba(9, 100, current_bias=1)),)), tmp_path / "a.nir")

@@ -6,6 +6,7 @@ import torch
 from slayer_models import (
     PLAIN,
     MeanNorm,
+    ScaleNorm,
     cuba,
     lif,
     random_model,
@@ -73,6 +74,24 @@ def test_an_affine_block_keeps_its_fresh_weights_and_its_bias(out):
     model = warmed([cuba.Affine(lif(norm=MeanNorm), 8, 3, weight_norm=True)], spikes(8))
     model[0].synapse.weight_g.data *= 2  # as an optimiser's step does, with no forward pass after it
     assert assert_file_agrees(model, spikes(8), out).network.layers[0].neuron.bias.any()
+
+
+@pytest.mark.parametrize(("norm", "decay"), [(MeanNorm, 0.3), (MeanNorm, 1), (ScaleNorm, 1), (None, 0.3)])
+def test_a_recurrent_block_keeps_its_bias_on_the_current(norm, decay, out):
+    model = warmed([cuba.Recurrent(lif(norm=norm, current_decay=decay), 8, 8, **PLAIN)], spikes(8))
+    if not norm:
+        model[0].bias = torch.arange(-3, 5)[:, None] / 64
+    agreement = assert_file_agrees(model, spikes(8), out)
+    neuron = agreement.network.layers[0].neuron
+    assert agreement.layers[0].events
+    assert (neuron.current_bias.any(), neuron.bias.any()) == (decay < 1, decay == 1)
+
+
+def test_a_scale_that_a_recurrent_block_feeds_back_is_refused(out):
+    model = warmed([cuba.Recurrent(lif(norm=ScaleNorm), 8, 8, **PLAIN)], spikes(8))
+    model[0].neuron.norm.running_var.fill_(3)
+    with pytest.raises(InputError, match="use MeanOnlyBatchNorm"):
+        export(model, out)
 
 
 def test_a_sigma_delta_bias_is_kept(out):

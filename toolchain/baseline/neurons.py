@@ -29,6 +29,15 @@ class _Leak(nn.Module):
         return drive if self.forgets else torch.addcmul(drive, self.kept, state)
 
 
+class _Current(_Leak):
+    def __init__(self, layer: Layer, neuron: Cuba | Subtractive) -> None:
+        super().__init__(layer, neuron.current_decay)
+        self.bias = _parameter(layer, neuron.current_bias) if neuron.current_bias.any() else None
+
+    def forward(self, state: Tensor, drive: Tensor) -> Tensor:
+        return super().forward(state, drive if self.bias is None else drive + self.bias)
+
+
 class _Neurons(nn.Module):
     def __init__(self, layer: Layer, scale: int = 1) -> None:
         super().__init__()
@@ -42,7 +51,7 @@ class _Neurons(nn.Module):
 class _Cuba(_Neurons):
     def __init__(self, layer: Layer, neuron: Cuba) -> None:
         super().__init__(layer)
-        self.current, self.voltage = _Leak(layer, neuron.current_decay), _Leak(layer, neuron.voltage_decay)
+        self.current, self.voltage = _Current(layer, neuron), _Leak(layer, neuron.voltage_decay)
         self.neuron = neuron
 
     def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
@@ -62,7 +71,7 @@ class _Subtractive(_Neurons):
 
     def __init__(self, layer: Layer, neuron: Subtractive) -> None:
         super().__init__(layer)
-        self.current, self.voltage = _Leak(layer, neuron.current_decay), _Leak(layer, neuron.voltage_decay)
+        self.current, self.voltage = _Current(layer, neuron), _Leak(layer, neuron.voltage_decay)
         self.initial, self.reset = _parameter(layer, neuron.initial), _parameter(layer, -neuron.threshold)
         self.neuron = neuron
 

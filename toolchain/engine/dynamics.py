@@ -20,7 +20,7 @@ from toolchain.engine.lanes import (
     store,
     where,
 )
-from toolchain.engine.records import BIAS, CURRENT_KEEP, THRESHOLD, VOLTAGE_KEEP
+from toolchain.engine.records import BIAS, CURRENT_BIAS, CURRENT_KEEP, THRESHOLD, VOLTAGE_KEEP
 from toolchain.network import STATE_BITS, STATE_SHIFT
 
 LIMIT = 2 ** (STATE_BITS - 1)
@@ -80,6 +80,8 @@ def charge(stage: Record, current: Vector, parameters: Pointer, state: Pointer) 
     """The synaptic current plus the bias. As in Lava, the current wraps once, into (-2**23, 2**23]."""
     if stage.has_current:
         current = current + decayed(get(state, CURRENT), get(parameters, CURRENT_KEEP))
+        if stage.parameter_count > CURRENT_BIAS:
+            current = current + get(parameters, CURRENT_BIAS)
     if overflows(stage, current, 1 - LIMIT, LIMIT):
         current = current + where(current > LIMIT, -2 * LIMIT, where(current <= -LIMIT, 2 * LIMIT, 0))
     if stage.has_current:

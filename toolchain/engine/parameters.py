@@ -14,11 +14,13 @@ def neuron_fields(layer: Layer) -> Fields:
     neuron, start = layer.neuron, 0
     fields: Fields = {"readout": neuron.is_readout, "binary": not (neuron.is_graded or neuron.is_readout)}
     if isinstance(neuron, SigmaDelta):
-        shift, decays, delta_only = STATE_SHIFT + neuron.spike_exp, [], neuron.role == "input"
+        shift, others, delta_only = STATE_SHIFT + neuron.spike_exp, [], neuron.role == "input"
         fields |= {"kind": SIGMA_DELTA, "delta_only": delta_only, "drive_shift": shift * delta_only}
         states = 1 if delta_only else 2
     else:
-        shift, decays = STATE_SHIFT, [neuron.voltage_decay, neuron.current_decay]
+        shift, others = STATE_SHIFT, [FULL_DECAY - neuron.voltage_decay, FULL_DECAY - neuron.current_decay]
+        if neuron.current_bias.any():
+            others.append(neuron.current_bias << shift)
         has_current = bool((neuron.current_decay < FULL_DECAY).any())
         fields |= {"drive_shift": shift, "has_current": has_current, "has_leak": neuron.voltage_decay.any()}
         states = 1 + has_current
@@ -29,7 +31,7 @@ def neuron_fields(layer: Layer) -> Fields:
             fields |= {"signed": neuron.signed, "binary": not neuron.signed}
             states, start = 3 if neuron.signed else states, neuron.initial << shift
     threshold = NEVER if neuron.is_readout else neuron.threshold << shift
-    parameters = [threshold, neuron.bias << shift, *(FULL_DECAY - decay for decay in decays)]
+    parameters = [threshold, neuron.bias << shift, *others]
     state = pack_neurons(*map(layer.spread, [start, 0, 0][:states]))
     return fields | _packed(layer, parameters) | {"state": state, "state_count": states}
 

@@ -16,8 +16,8 @@ Fields = dict[str, Any]
 # What a stage is. RELAY turns the host's input into events, and ROUTE pools or delays another stage's.
 RELAY, ROUTE, CUBA, SUBTRACTIVE, SIGMA_DELTA = range(5)
 
-# A neuron's parameters lie vector by vector, in this order.
-THRESHOLD, BIAS, VOLTAGE_KEEP, CURRENT_KEEP = range(4)
+# A neuron's parameters lie vector by vector, in this order, as far as they are needed.
+THRESHOLD, BIAS, VOLTAGE_KEEP, CURRENT_KEEP, CURRENT_BIAS = range(5)
 
 
 def _record(*fields: str) -> np.dtype:

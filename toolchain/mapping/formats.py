@@ -29,7 +29,7 @@ def _layer_faults(layer: Layer, formats: Formats, chip: str) -> Iterator[str]:
     if (threshold := int(layer.neuron.threshold.max())) >= 2 ** int(formats.threshold):
         yield f"a threshold of {threshold:,} is beyond the {int(formats.threshold)} bits of {chip}"
     # A network counts its biases in units of 2**6. On the chip, each has an exponent of its own.
-    bias = layer.neuron.bias.astype(np.int64).ravel() << STATE_SHIFT
+    bias = np.append(layer.neuron.bias, layer.neuron.current_bias).astype(np.int64) << STATE_SHIFT
     exponent = np.minimum(_trailing_zeros(bias), 2 ** int(formats.bias_exponent) - 1)
     mantissa, half = bias >> exponent, 2 ** (int(formats.bias) - 1)
     if (wide := (mantissa < -half) | (mantissa >= half)).any():

@@ -5,6 +5,7 @@ feature), or an array of the layer's shape. `x` below is the layer's input in a 
 projections of weight * event * 2**exponent, or the host's integer for an input layer.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -37,11 +38,27 @@ class _Parameters:
         return {name: getattr(self, name) for name in self.RANGES}
 
 
+class _CurrentBased(_Parameters):
+    """Lava has only `bias`. A `current_bias` builds up in the current, as in NIR and in SLAYER's loops."""
+
+    current_decay: Parameter
+    bias: Parameter
+    current_bias: Parameter
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.current_bias.any() and (self.current_decay == FULL_DECAY).all():  # then the two are alike
+            with suppress(ValueError):  # the layer names a shape that does not fit
+                object.__setattr__(self, "bias", (self.bias.T + self.current_bias.T).T)
+                object.__setattr__(self, "current_bias", 0)
+            super().__post_init__()
+
+
 @dataclass(frozen=True, eq=False)
-class Cuba(_Parameters):
+class Cuba(_CurrentBased):
     """Loihi's current-based neuron, which resets to zero.
 
-        u = wrap(decayed(u) + 64 x)
+        u = wrap(decayed(u) + 64 x + 64 current_bias)
         v = clip(decayed(v) + (u + 64 bias) / 2**norm_exp)      fires if v > 64 threshold, and then v = 0
 
     It sends 1 (`spike`) or v (`graded`) when it fires. A `voltage` readout never fires, and its output is v.
@@ -52,6 +69,7 @@ class Cuba(_Parameters):
         "current_decay": _DECAY,
         "voltage_decay": _DECAY,
         "bias": _SIGNED,
+        "current_bias": _SIGNED,
     }
 
     threshold: Parameter = 0
@@ -60,6 +78,7 @@ class Cuba(_Parameters):
     bias: Parameter = 0
     output: Literal["spike", "graded", "voltage"] = "spike"
     norm_exp: int = 0  # SLAYER's WgtScaleBatchNorm
+    current_bias: Parameter = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,10 +99,10 @@ class Cuba(_Parameters):
 
 
 @dataclass(frozen=True, eq=False)
-class Subtractive(_Parameters):
+class Subtractive(_CurrentBased):
     """A neuron that resets by subtraction. With theta = 64 threshold:
 
-        u = wrap(decayed(u) + 64 x)
+        u = wrap(decayed(u) + 64 x + 64 current_bias)
         v = clip(decayed(v) - theta s + u + 64 bias)      s is the last step's output
         s = 1 if v > theta
 
@@ -97,6 +116,7 @@ class Subtractive(_Parameters):
         "current_decay": _DECAY,
         "voltage_decay": _DECAY,
         "bias": _SIGNED,
+        "current_bias": _SIGNED,
         "initial": _SIGNED,
     }
     is_readout: ClassVar = False
@@ -110,6 +130,7 @@ class Subtractive(_Parameters):
     inclusive: bool = False
     floor: bool = False
     signed: bool = False
+    current_bias: Parameter = 0
 
     @property
     def states(self) -> tuple[Parameter, ...]:

@@ -34,7 +34,7 @@ def implied_exponent(source: Neuron | None, target: Neuron) -> int:
 
 
 def loop_feeds_norm_back(neuron: Neuron) -> bool:
-    """SLAYER's Recurrent keeps its current after the batch norm, and the chip keeps it before."""
+    """SLAYER's Recurrent keeps its current after the batch norm, and Lava keeps it before."""
     has_norm = isinstance(neuron, Cuba) and (neuron.bias.any() or neuron.norm_exp)
     return bool(has_norm and np.any(neuron.states[0]))
 
@@ -44,18 +44,21 @@ def from_record(record: NeuronRecord | None, bias: Any, is_input: bool, spike_ex
     bias = 0 if bias is None else bias
     if record is None:  # SLAYER's Affine(dynamics=False)
         return Cuba(0, FULL_DECAY, FULL_DECAY, bias, "voltage"), 0
-    if isinstance(record, SubtractiveRecord):
-        flags = record.inclusive, record.floor, record.signed
-        return Subtractive(record.vThMant, record.iDecay, record.vDecay, bias, record.initial, *flags), 0
-    norm_exp = max(-3, min(record.weight_exp or 0, 3))  # SLAYER clamps it so, but exports it unclamped
+    # SLAYER clamps it so, but exports it unclamped.
+    norm_exp = max(-3, min(getattr(record, "weight_exp", None) or 0, 3))
     if isinstance(record, SigmaDeltaRecord):
         return _sigma_delta(record, bias, is_input, spike_exp, norm_exp), -norm_exp
+    common = record.iDecay, record.vDecay, bias
+    current_bias = 0 if record.currentBias is None else record.currentBias
+    if isinstance(record, SubtractiveRecord):
+        flags = record.inclusive, record.floor, record.signed
+        return Subtractive(record.vThMant, *common, record.initial, *flags, current_bias), 0
     if record.refDelay not in (0, 1):
         raise InputError(f"a refractory period (refDelay {record.refDelay}) is not supported")
     if (record.vThMant >= NEVER_FIRES).all() and not record.fires:
-        return Cuba(0, record.iDecay, record.vDecay, bias, "voltage", norm_exp), record.wgtExp or 0
+        return Cuba(0, *common, "voltage", norm_exp, current_bias), record.wgtExp or 0
     output: Any = "graded" if record.gradedSpike else "spike"
-    return Cuba(record.vThMant, record.iDecay, record.vDecay, bias, output, norm_exp), record.wgtExp or 0
+    return Cuba(record.vThMant, *common, output, norm_exp, current_bias), record.wgtExp or 0
 
 
 def _sigma_delta(
@@ -83,6 +86,7 @@ def to_record(neuron: Neuron, is_input: bool) -> NeuronRecord:
             role=neuron.role if is_input and neuron.role != "input" else None,
         )
     common = {"iDecay": neuron.current_decay, "vDecay": neuron.voltage_decay}
+    common["currentBias"] = neuron.current_bias if neuron.current_bias.any() else None
     if isinstance(neuron, Subtractive):
         flags = {"inclusive": neuron.inclusive, "floor": neuron.floor, "signed": neuron.signed}
         return SubtractiveRecord(

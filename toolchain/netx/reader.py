@@ -46,7 +46,8 @@ def read_with_notes(
     network, file, _ = read_with_records(path, spike_exp, input_shape)
     return network, tuple(
         f"The bias of {network.names[index]} acts on its voltage, as on the chip. SLAYER feeds a recurrent "
-        "block's batch norm back into its current, and so gives other spikes."
+        "block's batch norm back into its current, and so gives other spikes. To keep that bias on the "
+        "current, export the SLAYER model with `bench export`."
         for index, layer in enumerate(network.layers)
         if not file.toolchain
         and any(projection.source == index for projection in layer.projections)

@@ -87,6 +87,7 @@ class CubaRecord(Record):
     scaleRho: Array | None = None
     tauRho: Array | None = None
     fires: Flag | None = None  # ours: not a readout, although its threshold is that high
+    currentBias: Array | None = None  # ours: added to the current, where `bias` is added to the voltage
 
 
 class SigmaDeltaRecord(Record):
@@ -110,6 +111,7 @@ class SubtractiveRecord(Record):
     inclusive: Flag
     floor: Flag
     signed: Flag
+    currentBias: Array | None = None
 
 
 NeuronRecord = CubaRecord | SigmaDeltaRecord | SubtractiveRecord

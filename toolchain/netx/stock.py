@@ -97,6 +97,8 @@ def _neuron_faults(layer: Layer, record: Input | Weighted) -> _Faults:
     if len(layer.shape) > 1 and max(map(np.ndim, (neuron.bias, *dict(stored or {}).values()))) > 1:
         yield _MISREADS, "stock netx reads per-neuron parameters of an image in another axis order"
     if isinstance(neuron, Cuba):
+        if getattr(stored, "currentBias", None) is not None:
+            yield _MISREADS, "stock netx has no bias on the current"
         if neuron.is_graded:
             yield _MISREADS, "stock netx ignores gradedSpike, and sends binary spikes"
         if not -(2**15) <= neuron.bias.min() <= neuron.bias.max() < 2**15:

@@ -19,7 +19,7 @@ def rounded_weights(scaled: np.ndarray) -> np.ndarray:
     return np.clip(2 * np.rint(scaled / 2), -_MOST_WEIGHT, _MOST_WEIGHT)
 
 
-def best_scales(weights: list[np.ndarray], bias: np.ndarray, threshold: np.ndarray | None) -> np.ndarray:
+def best_scales(weights: list[np.ndarray], biases: np.ndarray, threshold: np.ndarray | None) -> np.ndarray:
     """For each channel, the integer that stands for 1.0. A readout has one scale for all its channels.
 
     A spike is a spike at any scale, so each channel fills its own eight bits. Of the largest scales that fit
@@ -27,12 +27,12 @@ def best_scales(weights: list[np.ndarray], bias: np.ndarray, threshold: np.ndarr
     so that a graph that was rounded already stays exact.
     """
     rows = np.hstack([weight.reshape(len(weight), -1) for weight in weights])
-    bias = bias.reshape(len(rows), -1)
+    biases = biases.reshape(len(biases), len(rows), -1)
     theta = np.zeros(len(rows)) if threshold is None else threshold.reshape(len(rows), -1).max(axis=1)
     need = np.max(
         [
             np.abs(rows).max(axis=1) / _MOST_WEIGHT,
-            np.abs(bias).max(axis=1) / _MOST_BIAS,
+            np.abs(biases).max(axis=(0, 2)) / _MOST_BIAS,
             theta / _MOST_THRESHOLD,
         ],
         axis=0,
@@ -47,28 +47,29 @@ def best_scales(weights: list[np.ndarray], bias: np.ndarray, threshold: np.ndarr
     tried = rows[:, :: -(-rows.size // _MOST_TRIED)]
 
     def error(scales: np.ndarray) -> np.ndarray:
-        weights, biases = tried * scales[:, None], bias * scales[:, None]
-        squares = np.square(rounded_weights(weights) - weights).sum(axis=1) + np.square(
-            np.rint(biases) - biases
-        ).mean(axis=1)
+        weights, scaled = tried * scales[:, None], biases * scales[:, None]
+        squares = np.square(rounded_weights(weights) - weights).sum(axis=1)
+        squares += np.square(np.rint(scaled) - scaled).mean(axis=2).sum(axis=0)
         return (squares.sum() if threshold is None else squares) / scales**2
 
     return candidates[np.argmin([error(scales) for scales in candidates], axis=0), np.arange(len(rows))]
 
 
-def neuron_of(dynamics: Dynamics, bias: np.ndarray, scales: np.ndarray, variant: dict[str, Any]) -> Neuron:
-    """`variant` holds the fields of a `Subtractive` that NIR has no word for."""
-    scales = scales.reshape(-1, *(1,) * (bias.ndim - 1))
-    decays = [
-        compact(np.rint(decay * FULL_DECAY)) for decay in (dynamics.current_decay, dynamics.voltage_decay)
-    ]
-    mantissa = compact(np.rint(bias * scales))
+def neuron_of(dynamics: Dynamics, biases: np.ndarray, scales: np.ndarray, variant: dict[str, Any]) -> Neuron:
+    """`biases` are the voltage's and the current's. `variant` is what NIR lacks of a `Subtractive`."""
+    scales = scales.reshape(-1, *(1,) * (biases.ndim - 2))
+    common: dict[str, Any] = {
+        "current_decay": compact(np.rint(dynamics.current_decay * FULL_DECAY)),
+        "voltage_decay": compact(np.rint(dynamics.voltage_decay * FULL_DECAY)),
+        "bias": compact(np.rint(biases[0] * scales)),
+        "current_bias": compact(np.rint(biases[1] * scales)),
+    }
     if dynamics.threshold is None:
-        return Cuba(0, decays[0], decays[1], mantissa, "voltage")
+        return Cuba(output="voltage", **common)
     threshold = compact(np.rint(dynamics.threshold * scales))
     if dynamics.subtracts:
-        return Subtractive(np.maximum(threshold, 1), decays[0], decays[1], mantissa, **variant)
-    return Cuba(threshold, decays[0], decays[1], mantissa)
+        return Subtractive(np.maximum(threshold, 1), **common, **variant)
+    return Cuba(threshold, **common)
 
 
 def compact(values: np.ndarray) -> np.ndarray:

@@ -69,7 +69,6 @@ class Imported:
         self._groups: dict[Node, Dynamics] = {}
         self._units: list[float] = []  # the integer that stands for each layer's output of 1.0
         self._squares = np.zeros(2)  # of the weights' rounding errors, and of the weights
-        self._settled: list[str] = []  # the nodes with a bias on a lasting current
         biases = {}
         for node in graph.order:
             with node.named():
@@ -104,23 +103,19 @@ class Imported:
 
     def _layer(self, node: Node, silent_input: np.ndarray, delay: np.ndarray) -> Layer:
         dynamics, routes = self._groups[node], self._graph.routes[node]
-        # The chip's bias acts on the voltage, so a bias on a decaying current counts at its settled value.
-        if (silent_input[dynamics.current_decay == 0]).any():
-            raise InputError("a bias on a current that never decays is not supported")
-        settled = np.divide(
-            dynamics.gain, dynamics.current_decay, out=np.zeros_like(silent_input), where=silent_input != 0
-        )
-        self._settled += [node.name] * bool(silent_input[dynamics.current_decay < 1].any())
-        bias = silent_input * settled + dynamics.drift
+        bias, lasts = silent_input * dynamics.gain, bool((dynamics.current_decay < 1).any())
+        biases = np.stack([dynamics.drift + bias * (not lasts), bias * lasts])
         weights = [self._weights(route, dynamics.gain) for route in routes]
         if self._own:
             scales = np.full(len(bias), float(OWN_SCALE))
         else:
-            scales = quantise.best_scales([each.weight for each in weights], bias, dynamics.threshold)
+            scales = quantise.best_scales([each.weight for each in weights], biases, dynamics.threshold)
         self._units.append(1.0 if node.type in SPIKING else scales[0] * 2**STATE_SHIFT)
         stored = Node(node.name, node.type, node.metadata if self._own else {})
         variant: dict[str, Any] = {flag: bool(stored.array(flag, False).all()) for flag in VARIANT_FLAGS}
-        neuron = quantise.neuron_of(dynamics, bias, scales, variant | {"initial": stored.array("initial", 0)})
+        neuron = quantise.neuron_of(
+            dynamics, biases, scales, variant | {"initial": stored.array("initial", 0)}
+        )
         if "driven_by_host" in stored.keys:
             return Layer(bias.shape, neuron, delay=delay)
         projections = (self._projection(*pair, scales) for pair in zip(routes, weights, strict=True))
@@ -164,16 +159,9 @@ class Imported:
         resets = " and ".join(sorted({str(self._clock.reset_of(node)) for node in spiking})) or "none"
         error = math.sqrt(self._squares[0] / (self._squares[1] or 1))
         step = "one step per input step" if dt is None else f"time step {dt:g} s"
-        notes = (
+        return (
             f"Read from NIR with {step} and reset {resets}; rounding moves its weights by {error:.2%} (RMS).",
         )
-        if self._settled:
-            names = ", ".join(self._settled)
-            return (
-                *notes,
-                f"The bias of {names} acts in full at once, where the graph's synapse lets it rise.",
-            )
-        return notes
 
     def unrounded(self, inputs: np.ndarray) -> list[np.ndarray]:
         """Each layer's output in the floating-point graph, in the network's units, for the host's input."""

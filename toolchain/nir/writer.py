@@ -40,6 +40,8 @@ def _lacking(layer: Layer) -> str | None:
         return "sigma-delta neuron"
     if neuron.is_graded or (isinstance(neuron, Subtractive) and neuron.signed):
         return "graded or signed spikes"
+    if neuron.current_bias.any() and (neuron.current_bias.ndim > 1 or not layer.projections):
+        return "bias on a current other than one for each channel of its synapses"
     return "rounding of a normalised current" if isinstance(neuron, Cuba) and neuron.norm_exp else None
 
 
@@ -48,6 +50,12 @@ def _has_plain_bias(layer: Layer) -> bool:
     neuron: Any = layer.neuron
     fits = bool(layer.projections) and neuron.bias.ndim < 2 and (neuron.current_decay == FULL_DECAY).all()
     return fits or not neuron.bias.any()
+
+
+def _synapse_bias(layer: Layer) -> Any:
+    neuron: Any = layer.neuron
+    bias = neuron.bias if neuron.bias.any() and _has_plain_bias(layer) else neuron.current_bias
+    return bias if bias.any() else 0
 
 
 def _is_leaky(layer: Layer) -> bool:
@@ -70,11 +78,7 @@ class _Builder:
                 self.edges.append((self.after("input", f"{name}_scale", scale), name))
             for number, projection in enumerate(layer.projections):
                 source = name if projection.source == index else outputs[projection.source]
-                bias = (
-                    layer.neuron.bias * (number == 0)
-                    if _has_plain_bias(layer) and layer.neuron.bias.any()
-                    else 0
-                )
+                bias = _synapse_bias(layer) if number == 0 else 0
                 self.edges.append((self.synapses(source, f"{name}_{number}", projection, bias), name))
             delay = nir.Delay(layer.spread(layer.delay) * dt)
             outputs[index] = self.after(name, f"{name}_delay", delay) if layer.delay.any() else name

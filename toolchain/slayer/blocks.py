@@ -31,10 +31,12 @@ def neuron_of(block: Any, kind: str, note: Note) -> tuple[Neuron, int]:
     if isinstance(neuron, slayer.neuron.sigma_delta.Neuron):
         return _sigma_delta(neuron, kind, note)
     bias, norm_exp = _norm(neuron)
+    # A Recurrent block runs step by step, and keeps its current as the batch norm leaves it.
+    bias, current_bias = (0, bias + _loop_bias(block, note)) if kind == "Recurrent" else (bias, 0)
     if hasattr(neuron, "toolchain_neuron"):
         own = neuron.toolchain_neuron()
         scaled = replace(own, norm_exp=norm_exp) if norm_exp and isinstance(own, Cuba) else own
-        return replace(scaled, bias=own.bias + bias), 0
+        return replace(scaled, bias=own.bias + bias, current_bias=own.current_bias + current_bias), 0
     if not isinstance(neuron, slayer.neuron.cuba.Neuron):
         family = type(neuron).__module__.rpartition(".")[2]
         raise InputError(f"its {family} neuron is not supported; cuba and sigma_delta are")
@@ -42,10 +44,22 @@ def neuron_of(block: Any, kind: str, note: Note) -> tuple[Neuron, int]:
     if kind == "Affine":
         return Cuba(0, *decays, bias, "voltage", norm_exp), 0
     threshold = round(neuron.threshold * neuron.w_scale)
-    cuba = Cuba(threshold, *decays, bias, "graded" if neuron.graded_spike else "spike", norm_exp)
+    output: Any = "graded" if neuron.graded_spike else "spike"
+    cuba = Cuba(threshold, *decays, bias, output, norm_exp, current_bias)
     if kind == "Recurrent" and loop_feeds_norm_back(cuba):
-        raise InputError("SLAYER feeds a recurrent block's batch norm back into its current, as no chip does")
+        raise InputError(
+            "SLAYER feeds the scale of a recurrent block's WgtScaleBatchNorm back into its current, "
+            "which is not supported: use MeanOnlyBatchNorm, or a current_decay of 1"
+        )
     return cuba, 0
+
+
+def _loop_bias(block: Any, note: Note) -> Any:
+    """What a Recurrent block adds to its input, if its user has set that."""
+    if block.bias is None:
+        return 0
+    block.bias = torch.as_tensor(block.bias)
+    return _rounded(block.bias, block.neuron.w_scale, "bias", note).ravel()
 
 
 def _sigma_delta(neuron: Any, kind: str, note: Note) -> tuple[Neuron, int]:

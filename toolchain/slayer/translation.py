@@ -134,8 +134,6 @@ class Translation:
 def _synapses(block: Any, kind: str, sources: list[_Signal], own: _Signal) -> list[tuple[Any, _Signal]]:
     if kind != "Recurrent":
         return [] if kind == "Input" else [(block.synapse, source) for source in sources]
-    if block.bias is not None:
-        raise InputError("a bias on its current is not supported")
     return [*((block.input_synapse, source) for source in sources), (block.recurrent_synapse, own)]
 
 

@@ -35,6 +35,10 @@ class _WideLif(PyLifModelBitAcc):
     def __init__(self, proc_params: Any) -> None:
         super().__init__(proc_params)
         self.neuron, self.act_shift = proc_params["neuron"], proc_params["input_shift"]
+        self.current_bias = proc_params["current_bias"] << (STATE_SHIFT - self.act_shift)
+
+    def subthr_dynamics(self, activation_in: np.ndarray) -> None:
+        super().subthr_dynamics(activation_in + self.current_bias)
 
 
 class CubaModel(_WideLif):

@@ -146,6 +146,7 @@ def _neurons(graph: Graph, layer: Layer, shape: Shape, input_shift: int) -> Any:
         bias_exp=STATE_SHIFT,
         neuron=neuron,
         initial=each.get("initial"),
+        current_bias=each["current_bias"],
         input_shift=input_shift,
     )
     is_cuba = isinstance(neuron, network.Cuba)
