@@ -15,7 +15,10 @@ Reset = Enum("Reset", {name: name for name in ("zero", "subtract")}, type=str)  
 
 
 def command(
-    source: Annotated[str, Argument(help="FILE.py:FACTORY for a SLAYER model, a .nir file or a .net file.")],
+    source: Annotated[
+        str,
+        Argument(help="FILE.py:FACTORY for SLAYER, a .nir or .net file, a model folder or a built-in model."),
+    ],
     out: Annotated[Path, Option(help="The .net or .nir file to write.")],
     weights: Annotated[Path | None, Option(help="The SLAYER model's saved state dict.")] = None,
     input_shape: Annotated[str | None, Option(help="As C,H,W, where the source does not tell it.")] = None,

@@ -13,6 +13,7 @@ from toolchain.errors import InputError, require
 from toolchain.files import atomic
 from toolchain.lava_bridge.compat import require_lava
 from toolchain.network import Encoding, Interface, Network, Shape
+from toolchain.pipeline.models import built_in_models, find_model
 
 _FORMATS = ".net", ".nir"
 
@@ -29,7 +30,9 @@ def export(
     dt: float | None = None,
     reset: str | None = None,
 ) -> Agreement:
-    """Export a SLAYER model (`FILE.py:FACTORY`), a .nir file or a .net file to a .net or .nir file."""
+    """Export a SLAYER model (`FILE.py:FACTORY`), or any model that `bench run` takes, to .net or .nir."""
+    if source in built_in_models() or Path(source).is_dir():
+        source = find_model(source)
     out, kind = Path(out), Path(source).suffix.lower()
     if out.suffix.lower() not in _FORMATS or out.is_dir():
         raise InputError(f"--out {out} must name a .net or .nir file")
@@ -49,6 +52,11 @@ def export(
         return _write_checked(imported.network, out, data, steps, dt, imported)
     if kind == ".net":
         return _write_checked(netx.read(source, input_shape=input_shape), out, data, steps, dt, None)
+    if ".py" not in str(source):
+        raise InputError(
+            f"{source} is neither FILE.py:FACTORY, a .net or .nir file, a model's folder "
+            f"nor a built-in model ({', '.join(built_in_models())})"
+        )
     if out.suffix.lower() != ".net":
         raise InputError("a SLAYER model is exported to a .net file; export that one to NIR")
     return _from_slayer(str(source), out, weights, input_shape, input_scale, data, steps)
@@ -100,8 +108,6 @@ def _from_slayer(
     data: Any,
     steps: int | None,
 ) -> Agreement:
-    if ".py" not in spec:
-        raise InputError(f"{spec} is neither FILE.py:FACTORY nor a .net or .nir file")
     require_lava()
     require("torch", extra="lava")
     from toolchain import slayer

@@ -92,8 +92,16 @@ def test_a_refusal_is_one_message_and_no_file(bench, graph, tmp_path):
         ("graph.nir", "a.net", {"dt": -1, "reset": "zero"}, "positive"),
         ("graph.nir", "a.net", {"dt": 0.1, "reset": "zero"}, "shorter than the time step"),
         ("weights.pt", "a.net", {}, "neither FILE.py:FACTORY"),
+        ("satelite", "a.nir", {}, "nor a built-in model"),
     ],
 )
 def test_options_that_do_not_fit(source, out, options, message, graph):
     with pytest.raises(InputError, match=message):
         export(graph.parent / source, graph.parent / out, **options)
+
+
+def test_a_built_in_model_or_a_models_folder_is_a_source(tmp_path):
+    built_in = export("satellite", tmp_path / "model/network.net", steps=2)
+    assert export(tmp_path / "model", tmp_path / "a.nir").network.weights == built_in.network.weights
+    with pytest.raises(InputError, match="the source itself"):
+        export(tmp_path / "model", tmp_path / "model/network.net")

@@ -275,7 +275,7 @@ def test_a_replay_that_cannot_finish_is_reported_with_its_reason(job, monkeypatc
 
 @needs_lava
 def test_real_hardware_is_refused_without_intels_extension(job):
-    assert "extension" in call("run", *job, "--target", "loihi2").refusal
+    assert "extension" in call("run", "--data", "unread.npy", "--target", "loihi2").refusal
 
 
 @needs_lava
@@ -286,6 +286,7 @@ def test_what_a_board_measured_reaches_the_result(job, monkeypatch):
         )
 
     monkeypatch.setattr(lava_bridge, "simulate", on_board)
+    monkeypatch.setattr("toolchain.lava_bridge.loihi2.EXTENSION", "numpy")
     assert (
         "200 µs a step; the board draws 1.50 W"
         in call("run", *job, "--target", "loihi2", "--out", "out").text

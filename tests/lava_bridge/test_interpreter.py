@@ -1,11 +1,14 @@
 """However a run ends, it does not hang, and leaves no process, shared memory or file."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -15,6 +18,7 @@ from toolchain import lava_bridge
 from toolchain.activity import Inputs
 from toolchain.errors import CheckFailed
 from toolchain.lava_bridge.interpreter import Interpreter
+from toolchain.lava_bridge.job import Job
 from toolchain.network import INPUT, Cuba, Layer, Network, Projection
 
 NETWORK = Network((2,), (Layer((2,), Cuba(1), (Projection(INPUT, (2,), 2 * np.eye(2)),)),))
@@ -89,3 +93,12 @@ def test_a_failure_inside_lava_is_one_message(tmp_path, monkeypatch, harm, messa
         lava_bridge.simulate(NETWORK, ENDLESS, progress=harm_once)
     assert_gone(processes)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="needs /dev/full")
+def test_a_full_disk_is_named(monkeypatch):
+    monkeypatch.setattr(Interpreter, "ask", lambda *_: None)
+    monkeypatch.setattr(Job, "input_file", Path("/dev/full"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(lava_bridge.NotRunnable, match=r"too full .* set TMPDIR"):
+        lava_bridge.simulate(NETWORK, ENDLESS)

@@ -1,5 +1,6 @@
 """Running samples on Lava's CPU backend: alone, beside the engine, or against the clock."""
 
+import io
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -145,7 +146,8 @@ def _running(
             job.trace_file(index).touch()
 
         def run_period(sample: np.ndarray) -> float:
-            np.save(job.input_file, _frames(job, sample))
+            np.save(image := io.BytesIO(), _frames(job, sample))  # NumPy's own write hides why it failed
+            job.input_file.write_bytes(image.getbuffer())
             return lava.ask(job.period, patience_s)
 
         lava.ask(job, patience_s)

@@ -5,6 +5,7 @@ input closes, and its guard kills the group (see `child.main`).
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from toolchain.lava_bridge.compat import require_lava
 from toolchain.lava_bridge.job import NotRunnable
 
 POLL_S = 0.1
+FULL_DISK_BYTES = 2**16  # what a disk may have left after a write has failed
 LOG, PULSE = "log", "pulse"  # in the child's folder: all that Lava prints, and the number of its last step
 
 
@@ -73,6 +75,13 @@ def start_interpreter() -> Iterator[Interpreter]:
             try:
                 theirs.close()
                 yield Interpreter(folder, process, ours)
+            except (OSError, CheckFailed) as error:  # on a full disk, Lava cannot even log why it died
+                if shutil.disk_usage(folder).free >= FULL_DISK_BYTES:
+                    raise
+                raise NotRunnable(
+                    f"the disk of {folder.parent} is too full for Lava's scratch files: "
+                    "free some space, or set TMPDIR to another folder"
+                ) from error
             finally:
                 with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
                     os.killpg(process.pid, signal.SIGKILL)

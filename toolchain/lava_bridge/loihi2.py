@@ -32,6 +32,15 @@ class ChipSimulation(Simulation):
     static_power_w: float
 
 
+def require_extension() -> None:
+    require_lava()
+    if find_spec(EXTENSION) is None:
+        raise NotRunnable(
+            "cannot run on Loihi 2: Intel's Loihi extension for Lava is not installed "
+            "(--target loihi-sim needs none)"
+        )
+
+
 def simulate(
     network: Network,
     inputs: Inputs,
@@ -40,11 +49,8 @@ def simulate(
     on_trace: TraceSink | None,
     progress: Progress | None,
 ) -> ChipSimulation:
-    require_lava()
-    faults = list(faults_on_chip(network, inputs.steps, inputs.samples, stream))
-    if find_spec(EXTENSION) is None:
-        faults.insert(0, "Intel's Loihi extension for Lava is not installed (--target loihi-sim needs none)")
-    if faults:
+    require_extension()
+    if faults := list(faults_on_chip(network, inputs.steps, inputs.samples, stream)):
         raise NotRunnable(f"cannot run on Loihi 2: {'; '.join(faults)}")
     cut_into_cores(network, load_chip("loihi2"))  # refuses what does not fit
     with start_interpreter() as lava:

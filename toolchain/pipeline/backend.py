@@ -43,6 +43,10 @@ class Backend:
             raise InputError(fault)
         if self.name == "lava" or self.lava_samples:
             compat.require_lava()
+        if self.target == "loihi2":
+            from toolchain.lava_bridge.loihi2 import require_extension
+
+            require_extension()
 
     def _fault(self) -> str | None:
         if self.target not in ("loihi-sim", "loihi2"):
