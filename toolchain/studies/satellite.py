@@ -193,7 +193,9 @@ def _plot(sequences: list[_Sequence]) -> Figure:
     lines |= {"SNN NDA": ("SNN on an NDA, Eq. 2", "o-"), "SNN profiled": ("SNN on an NDA, profiled", "s-")}
     for name, (label, style) in lines.items():
         axes.plot(ratios, [1e6 * _energies_j(sequence)[name] for sequence in sequences], style, label=label)
-    axes.set(xlabel="dark pixel ratio", ylabel="energy per frame (µJ)", ylim=(0, None))
-    axes.grid(alpha=0.3)
+    axes.set(xlabel="dark pixel ratio", ylabel="energy per frame (µJ)", yscale="log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("{x:g}")
+    axes.grid(alpha=0.3, which="both")
     figure.legend(loc="outside right upper", frameon=False)
     return figure
