@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,6 +59,15 @@ def test_the_study_writes_both_tables_and_a_plot(bench, tmp_path):
     with (tmp_path / "study/table2.csv").open() as file:
         assert [float(row["SNN profiled"]) for row in csv.DictReader(file)] == column["SNN profiled"].tolist()
     assert (tmp_path / "study/energy.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_errors_on_different_frames_are_not_compared(tmp_path):
+    network = netx.read(find_model("satellite"))
+    cnn = replace(network.interface.cnn, measured_on="2,400 test samples")
+    netx.write(replace(network, interface=replace(network.interface, cnn=cnn)), tmp_path / "other.net")
+    study = run_study("satellite", model=tmp_path / "other.net", samples=1)
+    assert [row["test MSE / CNN"] for row in study.tables[0].rows] == [None, None]
+    assert study.findings[0].verdict == "not judged"
 
 
 @pytest.mark.parametrize(

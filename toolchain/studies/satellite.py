@@ -79,13 +79,11 @@ def _errors(networks: dict[str, Network]) -> Rows:
         validation, test = (open_data("satellite", network, split=split) for split in ("validation", "test"))
         cnn, snn = dict(reference.metrics), _scores(network, test)
         snn["validation_mse"] = _scores(network, validation)["mse"]
-        other_frames = reference.measured_on != f"{len(test):,} test samples"
-        for label, scores in (
-            ("CNN" + f", on {reference.measured_on}" * other_frames, cnn),
-            (f"SNN {name}", snn),
-        ):
+        same_frames = reference.measured_on == f"{len(test):,} test samples"
+        cnn_label = "CNN" if same_frames else f"CNN, on {reference.measured_on}"
+        for label, scores in (cnn_label, cnn), (f"SNN {name}", snn):
             row = {"model": label, "validation MSE": scores["validation_mse"], "test MSE": scores["mse"]}
-            row |= {"test MSE / CNN": scores["mse"] / cnn["mse"]}
+            row |= {"test MSE / CNN": scores["mse"] / cnn["mse"] if same_frames else None}
             row |= {f"test R2 {axis}": scores[f"r2_{axis}"] for axis in "xyz"}
             rows += [] if row in rows else [row]
     return rows
@@ -143,9 +141,17 @@ def _relative_energies(sequences: list[_Sequence]) -> Rows:
 
 def _error_finding(errors: Rows) -> Finding:
     ratios = {row["model"]: row["test MSE / CNN"] for row in errors if row["model"].startswith("SNN")}
+    claim = (
+        f"The SNN's test MSE is comparable with the CNN's, taken as at most {COMPARABLE_MSE_RATIO} times it."
+    )
+    paper = f"{PAPER_MSE_RATIO:.3f} times"
+    if None in ratios.values():
+        return Finding(
+            claim, paper, "the CNN was scored on other frames: bench train prints both", "not judged"
+        )
     return Finding(
-        f"The SNN's test MSE is comparable with the CNN's, taken as at most {COMPARABLE_MSE_RATIO} times it.",
-        f"{PAPER_MSE_RATIO:.3f} times",
+        claim,
+        paper,
         ", ".join(f"{ratio:.3f} times for {name}" for name, ratio in ratios.items()),
         "agrees" if max(ratios.values()) <= COMPARABLE_MSE_RATIO else "differs",
     )
