@@ -44,7 +44,7 @@ def command(
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Convert a CNN to a spiking network, and compare the two."""
-    require("torch", extra="torch")
+    require("torch", extra="onnx" if model.lower().endswith(".onnx") else "torch")
     if spike_penalty and not fine_tune:
         raise InputError("--spike-penalty needs --fine-tune")
     if out.is_dir() or out.suffix.lower() != ".net":

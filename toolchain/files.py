@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+NETWORK_FILE = "network.net"  # in the folder of a model, a training or a run
+
 
 @contextmanager
 def atomic(path: Path | str) -> Iterator[Path]:

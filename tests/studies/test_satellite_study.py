@@ -36,7 +36,7 @@ def test_stock_netx_runs_the_default_model_event_for_event():
 
 @pytest.mark.skipif(not is_installed(), reason="needs Lava")
 def test_the_paper_size_recipe_has_the_papers_data():
-    parts = load_recipe(find_recipe("satellite-paper")).data.parts()
+    parts = load_recipe(find_recipe("satellite_paper")).data.parts()
     assert {part.shape for part in parts} == {(3, 256, 256)}
     assert (len(parts[0]) + len(parts[1]), len(parts[2]), parts[2].groups.max() + 1) == (60_000, 2_400, 20)
 

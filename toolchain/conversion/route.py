@@ -11,6 +11,7 @@ from toolchain.conversion.tracing import trace
 from toolchain.data import Samples
 from toolchain.errors import InputError
 from toolchain.factories import load_weights
+from toolchain.files import NETWORK_FILE
 from toolchain.training.cnn import CnnRecipe, cached, train_cnn, untrained_cnn
 from toolchain.training.inputs import Normalised
 from toolchain.training.loop import Watch, device_of, save
@@ -60,7 +61,7 @@ def train(recipe: ConversionRecipe, folder: Path, watch: Watch) -> Trained:
         **dict(options),
     )
     scored = evaluate(conversion, test, name="test samples")
-    netx.write(scored.network, folder / "network.net")
+    netx.write(scored.network, folder / NETWORK_FILE)
     scores = {"CNN": scored.cnn, f"SNN, integer, T = {options.window}": scored.snn}
     notes = *conversion.notes, f"On a chip it needs {NEEDS[options.target]}.", test.note
-    return Trained(folder / "network.net", scores, len(test), tuple(filter(None, notes)))
+    return Trained(folder / NETWORK_FILE, scores, len(test), tuple(filter(None, notes)))

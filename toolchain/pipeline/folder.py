@@ -10,10 +10,10 @@ from pathlib import Path
 from toolchain import netx
 from toolchain.energy import Assumptions
 from toolchain.errors import InputError
+from toolchain.files import NETWORK_FILE
 from toolchain.hardware import find_profile
 from toolchain.mapping import load_mapping
 from toolchain.pipeline.destination import claim, staged
-from toolchain.pipeline.models import NETWORK_FILE
 from toolchain.pipeline.outcome import Outcome
 from toolchain.pipeline.pricing import Pricing
 from toolchain.pipeline.result import Run

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.errors import InputError
+from toolchain.files import NETWORK_FILE
 from toolchain.network import Network, Shape
 
 DEFAULT_MODEL = "satellite"
-NETWORK_FILE = "network.net"
 
 
 @dataclass(frozen=True)

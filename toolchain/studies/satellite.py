@@ -20,7 +20,7 @@ from toolchain.pipeline.models import load_model
 from toolchain.profiler import count
 from toolchain.studies import Finding, Study, Table
 
-MODELS = ("satellite", "satellite-subtractive")
+MODELS = ("satellite", "satellite_subtractive")
 MERS = (100, 50, 1)
 FRAMES = 120
 PAPER_RATIOS = (0.35, 0.51, 0.59, 0.65, 0.69, 0.85, 0.87, 0.90, 0.95, 0.99)

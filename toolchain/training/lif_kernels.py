@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
+from toolchain.compiling import cached_kernel
 from toolchain.network import FULL_DECAY
 from toolchain.training.lif import SubtractiveNeuron, slayer
 
 _BLOCK = 1024  # neurons whose state stays in the first-level cache
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"})
+_kernel = cached_kernel(fastmath={"reassoc", "nsz"})
 
 
 def fire(neuron: Any, current: Tensor, steps: int) -> Tensor:

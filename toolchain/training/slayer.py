@@ -13,8 +13,8 @@ from toolchain.data.classes import match_labels
 from toolchain.data.metrics import score
 from toolchain.errors import InputError
 from toolchain.factories import build, load_factory
+from toolchain.files import NETWORK_FILE
 from toolchain.network import Encoding, Interface, ReferenceCnn
-from toolchain.pipeline.models import NETWORK_FILE
 from toolchain.slayer import export
 from toolchain.training.cnn import cached
 from toolchain.training.loop import Watch, device_of, fit, save, task_loss

@@ -6,8 +6,8 @@ The kernels keep to scalar loops, which Numba compiles several times sooner than
 import math
 
 import numpy as np
-from numba import njit
 
+from toolchain.compiling import cached_kernel
 from toolchain.data.satellite.mesh import Mesh
 from toolchain.data.satellite.orbits import EARTH_RADIUS, HALF_VIEW, Views
 
@@ -16,7 +16,7 @@ _AIR = (0.1, 0.24, 0.6)  # the colour of sunlit air
 _AIR_HEIGHT = 0.005  # over which it thins by e, in the units of EARTH_RADIUS
 _FILL_LIGHT = 0.1  # what reaches the satellite's shaded side
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_kernel = cached_kernel()
 
 
 def render(mesh: Mesh, texture: np.ndarray, views: Views, size: int) -> np.ndarray:
