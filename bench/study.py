@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    name: Annotated[str, Argument(help="satellite, eurosat or seizure.", metavar="NAME")],
+    name: Annotated[str, Argument(help="satellite, eurosat, conversion or seizure.", metavar="NAME")],
     model: Annotated[str | None, Option(help="A model in place of the built-in one.", metavar="PATH")] = None,
     data: Annotated[
         Path | None, Option(help="The data, for a study that needs some.", metavar="PATH")

@@ -15,6 +15,9 @@ from toolchain.engine.lanes import LANE_BITS, LANES, Record, clear, copy, int32s
 from toolchain.engine.records import CALL, CUBA, RELAY, ROUTE, STAGE, SUBTRACTIVE, SYNAPSES
 from toolchain.engine.synapses import drive_stride, project
 
+# Read on import, so that it describes the code in memory even if the package is upgraded during a run.
+SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
 
 @kernel
 def read_host(stage: Record, call: Record, steps: int, first: int) -> None:
@@ -106,8 +109,7 @@ def synops_so_far(stages: np.ndarray) -> int:
 @cache
 def compiled() -> Callable:
     """The kernel's entry point, compiled on first use and cached on disk."""
-    # Numba's cache watches this file alone, but it is also keyed by the closure: so enclose the sources.
-    sources = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    sources = SOURCES  # Numba's cache watches this file alone, but it is also keyed by the closure
 
     @cached_kernel()
     def run(calls: np.ndarray, stages: np.ndarray, synapses: np.ndarray, synops: np.ndarray) -> int:
