@@ -80,7 +80,7 @@ def recurrent() -> Workload:
     output = Layer(
         (20,), Cuba(0, 1024, 410, output="voltage"), (Projection(0, (256,), _weights(rng, 20, 256)),)
     )
-    spikes = rng.random((256, 700, 100), np.float32) < 0.05
+    spikes = rng.random((1024, 700, 100), np.float32) < 0.05
     return Workload(Network((700,), (hidden, output)), spikes.astype(np.int8), 100)
 
 
@@ -130,12 +130,12 @@ def _firing_at(
 def _shipped(name: str, source: Callable[[Network], object]) -> Workload:
     network = load_model(name)
     inputs = data.encode(data.open_data(source(network), network), network)
-    return Workload(network, inputs.read(0, min(inputs.samples, 256)), inputs.steps)
+    return Workload(network, inputs.read(0, min(inputs.samples, 1024)), inputs.steps)
 
 
 def _brain_waves(network: Network) -> np.ndarray:
     """Low-pass noise of the spread that the model records."""
-    noise = ndimage.gaussian_filter1d(np.random.default_rng(0).normal(size=(256, *network.input_shape)), 4)
+    noise = ndimage.gaussian_filter1d(np.random.default_rng(0).normal(size=(1024, *network.input_shape)), 4)
     return noise / noise.std() * np.mean(network.interface.encoding.std)
 
 

@@ -104,3 +104,13 @@ def test_groups_that_fill_several_blocks(channels, outputs, groups, family):
     into = Projection(INPUT, (channels, 4, 5), weight, padding=(1, 2), groups=groups)
     network = Network(into.source_shape, (Layer(into.output_shape, family, (into,)),))
     assert_matches_reference(network, random_inputs(0, network, 1, 3))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "least", "most"),
+    [(bool, 0, 1), ("i1", -128, 127), ("u1", 0, 127), ("u1", 0, 255), (">i2", -300, 300)],
+)
+def test_input_of_any_integer_type_and_memory_order(dtype, least, most):
+    network = random_network(2, "cuba")
+    values = np.random.default_rng(0).integers(least, most + 1, (3, *network.input_shape, 40))
+    assert_matches_reference(network, np.asfortranarray(values.astype(dtype)))

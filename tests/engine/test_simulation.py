@@ -77,9 +77,10 @@ def test_a_dropped_network_frees_its_plan():
     assert plan() is None
 
 
-def test_a_failure_in_one_thread_is_the_callers():
+def test_a_failure_in_one_thread_is_the_callers(monkeypatch):
     network = random_network(0)
     array = random_inputs(0, network, samples=8)
+    monkeypatch.setattr(simulation, "BATCH_WORK", 1)
 
     def read(start, stop):
         if start > 0:

@@ -11,7 +11,7 @@ from numba import from_dtype
 from toolchain.compiling import cached_kernel
 from toolchain.engine.dynamics import step_cuba, step_sigma_delta, step_subtractive
 from toolchain.engine.events import emit, record, slot_of
-from toolchain.engine.lanes import LANE_BITS, LANES, Record, clear, copy, int32s, kernel
+from toolchain.engine.lanes import LANE_BITS, LANES, Pointer, Record, clear, copy, int8s, int32s, kernel
 from toolchain.engine.records import CALL, CUBA, RELAY, ROUTE, STAGE, SUBTRACTIVE, SYNAPSES
 from toolchain.engine.synapses import drive_stride, project
 
@@ -20,12 +20,10 @@ SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__
 
 
 @kernel
-def read_host(stage: Record, call: Record, steps: int, first: int) -> None:
-    """Turn a tile of the host's input, which has time last, into a drive for each step."""
+def read_host(stage: Record, call: Record, inputs: Pointer, steps: int, first: int) -> None:
+    """Turn a tile of a sample's input, which has time last, into a drive for each step."""
     order, drive, stride = int32s(stage.order, first), int32s(call.drive, 0), drive_stride(stage)
     length = call.input_steps
-    start = call.sample * stage.size * length + (0 if stage.held else call.step)
-    inputs = int32s(call.inputs, start)
     count = min(stage.tile, stage.size - first)
     for block in range(0, count, LANES):  # so few that their cache lines last for all steps
         for offset in range(steps):
@@ -42,7 +40,11 @@ def run_tile(
     for offset in range(drives):
         clear(int32s(call.drive, offset * stride), count)
     if stage.order:
-        read_host(stage, call, drives, first)
+        start = call.sample * stage.size * call.input_steps + (0 if stage.held else call.step)
+        if call.input_bytes == 1:
+            read_host(stage, call, int8s(call.inputs, start), drives, first)
+        else:
+            read_host(stage, call, int32s(call.inputs, start), drives, first)
     for index in range(stage.first_synapses, stage.last_synapses):
         project(stage, synapses[index], stages[synapses[index].source], call, step, drives, first)
     if stage.kind == RELAY:

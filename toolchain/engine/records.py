@@ -88,6 +88,7 @@ SYNAPSES = _record(
 
 CALL = _record(
     "inputs",  # address; (samples, features, input_steps)
+    "input_bytes",  # 1 or 4
     "input_steps",
     "steps",  # of a sample
     "first_step",  # a long sample takes several calls

@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -17,12 +18,34 @@ from toolchain.limits import check_limit
 from toolchain.network import Network
 from toolchain.network.readout import read_out
 
-BATCH_WORK = 2**30  # enough to hide Python's share of a batch
-BATCH_VALUES = 2**20  # of input and traces
+BATCH_WORK = 2**31  # enough to hide Python's share of a batch
+BATCH_BYTES = 2**22  # of input and traces
 
 
 def available_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Batches:
+    """Hands each sample to one thread, in batches that shrink toward the end so that all finish together."""
+
+    def __init__(self, network: Network, inputs: Inputs, recorded: int, threads: int) -> None:
+        self._inputs, self._threads, self._trace_bytes = inputs, threads, 4 * recorded * inputs.steps
+        self._most = BATCH_WORK // (work_per_step(network) * inputs.steps)
+        self._input_bytes = 4 * math.prod(network.input_shape) * inputs.steps  # until a batch shows less
+        self._taken, self._lock = 0, threading.Lock()
+
+    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
+        while self._taken < self._inputs.samples:
+            most = min(self._most, BATCH_BYTES // (self._input_bytes + self._trace_bytes))
+            with self._lock:
+                start, left = self._taken, self._inputs.samples - self._taken
+                size = min(max(min(most, left // (2 * self._threads - 1)), most // 16, 1), left)
+                self._taken += size
+            if size:
+                batch = self._inputs.read(start, start + size)
+                self._input_bytes = batch[0].nbytes
+                yield start, batch
 
 
 def simulate(
@@ -40,8 +63,7 @@ def simulate(
     threads = 1 if stream else min(threads or available_threads(), inputs.samples)
     recorded = network.neurons if on_trace else network.layers[-1].size
     check_limit("a sample's recorded output", recorded * inputs.steps, "values")
-    size = _batch_size(network, inputs, recorded, threads)
-    starts = iter(range(0, inputs.samples, size))
+    batches = _Batches(network, inputs, recorded, threads)
     outputs, synops = np.empty((inputs.samples, network.outputs)), np.empty(inputs.samples, np.int64)
     cancel = threading.Event()
 
@@ -49,10 +71,8 @@ def simulate(
         seconds = 0.0
         try:
             with suppress(Cancelled):
-                for start in starts:
-                    stop = min(start + size, inputs.samples)
-                    batch = inputs.read(start, stop)
-                    began = time.perf_counter()
+                for start, batch in batches:
+                    stop, began = start + len(batch), time.perf_counter()
                     traces, synops[start:stop] = stepper.run(
                         batch, inputs.steps, stream, on_trace is not None
                     )
@@ -76,12 +96,6 @@ def simulate(
             cancel.set()
     activity = replace(sum(activities[1:], activities[0]), samples=inputs.samples)
     return Simulation(activity, outputs, synops, max(seconds))
-
-
-def _batch_size(network: Network, inputs: Inputs, recorded: int, threads: int) -> int:
-    by_work = BATCH_WORK // (work_per_step(network) * inputs.steps)
-    by_memory = BATCH_VALUES // ((math.prod(network.input_shape) + recorded) * inputs.steps)
-    return max(min(by_work, by_memory, -(-inputs.samples // threads)), 1)
 
 
 def trace(

@@ -103,7 +103,8 @@ class Stepper:
             raise InputError(f"input of {max(least, most, key=abs):,} does not fit an event's 24 bits")
         self._graded |= INPUT in self._plan.outputs and (least < -1 or most > 1)
         self._held &= inputs.shape[-1] < steps
-        return np.ascontiguousarray(inputs, np.int32), least >= 0 and most <= 1
+        narrow = inputs.itemsize == 1 and most < 128
+        return np.ascontiguousarray(inputs, np.int8 if narrow else np.int32), least >= 0 and most <= 1
 
     def _drain(self) -> Activity:
         network, outputs = self._network, self._plan.outputs

@@ -97,7 +97,7 @@ class Worker:
     ) -> np.ndarray:
         """Run `part` of each sample's steps. Gives the synaptic ops since `drain`, as of each sample's end.
 
-        `inputs` is contiguous int32. `traces` holds, for some stages, (samples, steps, padded) to fill.
+        `inputs` is contiguous int8 or int32. `traces` gives some stages (samples, steps, padded) to fill.
         """
         stages, call = self._stages, self._call[0]
         stages["held"] = stages["from_host"] * (inputs.shape[-1] < steps)
@@ -107,6 +107,7 @@ class Worker:
         for stage, trace in traces.items():
             stages[stage]["trace"] = trace.ctypes.data
         call["inputs"], call["input_steps"], call["steps"] = inputs.ctypes.data, inputs.shape[-1], steps
+        call["input_bytes"] = inputs.itemsize
         call["first_step"], call["last_step"], call["from_rest"] = part.start, part.stop, from_rest
         synops = np.empty(len(inputs), np.int64)
         self._kernel(self._call, stages, self._synapses, synops)
