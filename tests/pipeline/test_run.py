@@ -107,7 +107,7 @@ def test_memory_does_not_grow_with_the_trace(tmp_path):
         return peak
 
     peak(1)
-    assert peak(300) - peak(30) < 270 * network.neurons * 500 / 10
+    assert peak(600) - peak(100) < 500 * network.neurons * 500 / 10  # both fill several batches
 
 
 @pytest.mark.parametrize(
