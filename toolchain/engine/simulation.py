@@ -90,8 +90,8 @@ def simulate(
     first, *others = (Stepper(network, cancel) for _ in range(threads))
     with ThreadPoolExecutor(threads) as pool:
         try:
-            helpers = [pool.submit(work, stepper) for stepper in others]
-            activities, seconds = zip(work(first), *(helper.result() for helper in helpers), strict=True)
+            futures = [pool.submit(work, stepper) for stepper in others]
+            activities, seconds = zip(work(first), *(future.result() for future in futures), strict=True)
         finally:
             cancel.set()
     activity = replace(sum(activities[1:], activities[0]), samples=inputs.samples)
