@@ -2,11 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
+from bench import options
 from toolchain.errors import InputError, require
 
 if TYPE_CHECKING:
@@ -24,9 +25,7 @@ def command(
     target: Annotated[str, Option(help="signed, binary, sigma-delta or paper.")] = "signed",
     mean: Annotated[str, Option(help="The model takes (sample - mean) / std: one number, or R,G,B.")] = "0",
     std: Annotated[str, Option(help="See --mean.")] = "1",
-    shape: Annotated[
-        str | None, Option(help="The model's input, such as 3,32,32. [default: the data's]")
-    ] = None,
+    shape: options.CnnShape = None,
     samples: Annotated[int, Option(help="How many samples to calibrate on.")] = 256,
     test_data: Annotated[
         Path | None, Option(help="Score on this. [default: what --data has to spare]")
@@ -49,46 +48,47 @@ def command(
         raise InputError("--spike-penalty needs --fine-tune")
     if out.is_dir() or out.suffix.lower() != ".net":
         raise InputError(f"--out names a NetX file, which ends in .net, and not {out}")
-    from bench.terminal import progress_bar
+    from bench.terminal import progress_bar, users_code
     from bench.train import watching
     from toolchain import netx
     from toolchain.conversion import convert, evaluate
     from toolchain.conversion.sources import held_out, load_cnn, open_for
 
-    cnn = load_cnn(model, weights)
-    whole = open_for(cnn, data, tuple(_numbers("--shape", shape, int)) if shape else None)
-    if test_data:
-        fitting, testing = whole, open_for(cnn, test_data, whole.shape)
-        testing = testing.take(testing.spread(test_samples))
-    else:
-        fitting, testing = held_out(whole, test_samples, bool(fine_tune or swap_max_pool), samples, seed)
-    with watching() as watch:
-        conversion = convert(
-            cnn,
-            fitting,
-            mean=_numbers("--mean", mean, float),
-            std=_numbers("--std", std, float),
-            seed=seed,
-            watch=watch,
-            target=target,
-            steps=steps,
-            samples=samples,
-            task=task,
-            delta_threshold=delta_threshold,
-            paper={"scaling": scaling},
-            swap_max_pool={"epochs": swap_max_pool} if swap_max_pool else None,
-            fine_tune={"epochs": fine_tune, "spike_penalty": spike_penalty} if fine_tune else None,
-        )
-    name = "samples that calibration also saw" if fitting is testing else "held-out samples"
-    with progress_bar("Scoring", len(testing)) as progress:
-        scored = evaluate(conversion, testing, name=name, progress=progress)
+    with users_code():
+        cnn = load_cnn(model, weights)
+        whole = open_for(cnn, data, shape)
+        if test_data:
+            fitting, testing = whole, open_for(cnn, test_data, whole.shape)
+            testing = testing.take(testing.spread(test_samples))
+        else:
+            fitting, testing = held_out(whole, test_samples, bool(fine_tune or swap_max_pool), samples, seed)
+        with watching() as watch:
+            conversion = convert(
+                cnn,
+                fitting,
+                mean=_numbers("--mean", mean),
+                std=_numbers("--std", std),
+                seed=seed,
+                watch=watch,
+                target=target,
+                steps=steps,
+                samples=samples,
+                task=task,
+                delta_threshold=delta_threshold,
+                paper={"scaling": scaling},
+                swap_max_pool={"epochs": swap_max_pool} if swap_max_pool else None,
+                fine_tune={"epochs": fine_tune, "spike_penalty": spike_penalty} if fine_tune else None,
+            )
+        name = "samples that calibration also saw" if fitting is testing else "held-out samples"
+        with progress_bar("Scoring", len(testing)) as progress:
+            scored = evaluate(conversion, testing, name=name, progress=progress)
     netx.write(scored.network, out)
     _show(scored, target, conversion.notes, out, as_json)
 
 
-def _numbers(option: str, text: str, kind: Any) -> list[Any]:
+def _numbers(option: str, text: str) -> list[float]:
     try:
-        return [kind(part) for part in text.replace("x", ",").replace(",", " ").split()]
+        return [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
         raise InputError(f"{option} takes numbers with commas between them, not {text!r}") from None
 

@@ -1,17 +1,14 @@
 """`bench export`: a SLAYER model or a NIR graph to NetX, or NetX to NIR."""
 
-from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from toolchain.errors import InputError
+from bench import options
 
 if TYPE_CHECKING:
     from toolchain.agreement import Agreement
-
-Reset = Enum("Reset", {name: name for name in ("zero", "subtract")}, type=str)  # type: ignore[misc]
 
 
 def command(
@@ -21,45 +18,37 @@ def command(
     ],
     out: Annotated[Path, Option(help="The .net or .nir file to write.")],
     weights: Annotated[Path | None, Option(help="The SLAYER model's saved state dict.")] = None,
-    input_shape: Annotated[str | None, Option(help="As C,H,W, where the source does not tell it.")] = None,
+    input_shape: options.InputShape = None,
     input_scale: Annotated[
         int | None,
         Option(min=1, help="For inputs other than spikes: the integer sent for 1.0, a power of two."),
     ] = None,
     data: Annotated[Path | None, Option(help="Samples to check on. Default: random ones.")] = None,
     steps: Annotated[int | None, Option(min=1, help="Steps per sample, recorded in the file.")] = None,
-    dt: Annotated[float | None, Option(help="NIR's time step in seconds.")] = None,
-    reset: Annotated[Reset | None, Option(help="How the NIR graph's neurons reset.")] = None,
+    dt: options.Dt = None,
+    reset: options.Reset = None,
     as_json: Annotated[bool, Option("--json", help="Print the agreement as JSON, and nothing else.")] = False,
 ) -> None:
     """Export a SLAYER model or a NIR graph to NetX, or NetX to NIR, and check it layer by layer."""
-    import sys
     import warnings
-    from contextlib import redirect_stdout
 
+    from bench.terminal import users_code
     from toolchain.exporting import export
 
     warnings.filterwarnings("ignore", module=r"lava|torch")  # about what they deprecate
-    with redirect_stdout(sys.stderr):  # a user's model file may print
+    with users_code():
         agreement = export(
             source,
             out,
             weights=weights,
-            input_shape=_shape(input_shape),
+            input_shape=input_shape,
             input_scale=input_scale,
             data=data,
             steps=steps,
             dt=dt,
-            reset=reset and reset.value,
+            reset=reset,
         )
     _print(agreement, out, as_json)
-
-
-def _shape(text: str | None) -> tuple[int, ...] | None:
-    try:
-        return tuple(map(int, text.lower().replace("x", ",").split(","))) if text else None
-    except ValueError:
-        raise InputError(f"--input-shape {text} is not of the form 3,32,32") from None
 
 
 def _print(agreement: "Agreement", out: Path, as_json: bool) -> None:

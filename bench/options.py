@@ -8,9 +8,9 @@ from typer import Argument, BadParameter, Option
 
 
 def _shape(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9}){2}", text):
-        raise BadParameter(f"{text} is not channels, height and width, such as 3x66x200")
-    return tuple(map(int, re.split("[x,]", text)))
+    if not re.fullmatch(r"[0-9]{1,9}([x,] ?[0-9]{1,9}){0,2}", text.lower()):
+        raise BadParameter(f"{text} is not a shape such as 3x66x200, or a number of features")
+    return tuple(map(int, re.split("[x,]", text.lower())))
 
 
 def _option(text: str, metavar: str, **more: Any) -> Any:
@@ -19,7 +19,8 @@ def _option(text: str, metavar: str, **more: Any) -> Any:
 
 Model = Annotated[str, Argument(help="A built-in model's name, or a .net or .nir file.", metavar="MODEL")]
 SpikeExp = Annotated[int, _option("Fractional bits of a sigma-delta event. [default: 6, as netx]", "E")]
-InputShape = Annotated[Any, _option("For a NetX file that does not record it.", "CxHxW", parser=_shape)]
+InputShape = Annotated[Any, _option("Where the model does not record it.", "CxHxW", parser=_shape)]
+CnnShape = Annotated[Any, _option("The model's input. [default: the data's]", "CxHxW", parser=_shape)]
 Dt = Annotated[float | None, _option("The time step of a NIR graph.", "SECONDS")]
 Reset = Annotated[str | None, _option("The reset rule of a NIR graph.", "zero|subtract")]
 

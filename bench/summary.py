@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bench.terminal import console, counted, facts, table
+from bench.terminal import console, counted, facts, metric_text, table
 from toolchain.network.shapes import shape_text
 from toolchain.units import si
 
@@ -28,10 +28,6 @@ def print_energy(result: Result, folder: Path | None) -> None:
     _energies(result)
     _gap(result)
     _conclusion(result, folder)
-
-
-def metric_text(name: str, value: float) -> str:
-    return f"{value:.2%}" if name in ("accuracy", "sensitivity", "specificity") else f"{value:.4g}"
 
 
 def cores_text(mapping: dict[str, Any]) -> str:

@@ -89,8 +89,7 @@ def _values(option: str, given: Axis, kind: Callable[[str], Any]) -> list[Any]:
 
 
 def _print(rows: list[dict[str, Any]], folder: Path) -> None:
-    from bench.summary import metric_text
-    from bench.terminal import console, table
+    from bench.terminal import console, metric_text, table
     from toolchain.sweeps.front import by_data, score_of
     from toolchain.sweeps.grid import PLOT, TABLE
     from toolchain.units import si

@@ -5,7 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Any
 
 from rich.console import Console
@@ -42,6 +42,15 @@ def facts(*rows: tuple[str, str | None]) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def metric_text(name: str, value: float) -> str:
+    return f"{value:.2%}" if name in ("accuracy", "sensitivity", "specificity") else f"{value:.4g}"
+
+
+def users_code() -> AbstractContextManager:
+    """A user's model may print, and standard output is for the result alone."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_json(document: Any) -> None:

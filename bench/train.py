@@ -28,13 +28,13 @@ def command(
     from toolchain.errors import require
 
     require("torch", extra="torch")
-    from bench.terminal import console, print_json
+    from bench.terminal import console, print_json, users_code
     from toolchain.training.recipe import find_recipe, load_recipe, route_of
 
     path = find_recipe(recipe)
     checked = load_recipe(path, data)
     folder = out or Path("trained", path.resolve().parent.name if path.stem == "recipe" else path.stem)
-    with _holding(folder), watching() as watch:
+    with _holding(folder), users_code(), watching() as watch:
         trained = route_of(checked.route).train(checked, folder, watch)
     if as_json:
         print_json({**vars(trained), "path": str(trained.path)})
@@ -60,17 +60,13 @@ def _holding(folder: Path) -> Iterator[None]:
 
 
 def print_scores(scores: dict[str, dict[str, float]], measured_on: str) -> None:
-    from bench.terminal import console, table
+    from bench.terminal import console, metric_text, table
 
     metrics = list(dict.fromkeys(metric for row in scores.values() for metric in row))
     rows = table(f"On {measured_on}", *metrics)
     for name, row in scores.items():
-        rows.add_row(name, *(_figure(metric, row[metric]) if metric in row else "" for metric in metrics))
+        rows.add_row(name, *(metric_text(metric, row[metric]) if metric in row else "" for metric in metrics))
     console.print(rows)
-
-
-def _figure(metric: str, value: float) -> str:
-    return f"{value:.2%}" if metric in ("accuracy", "sensitivity", "specificity") else f"{value:.4g}"
 
 
 @contextmanager

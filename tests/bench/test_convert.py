@@ -66,3 +66,12 @@ def test_the_first_conv_says_how_many_channels_the_data_has(images):
 def test_scoring_is_on_other_samples_than_fitting(count, retrains, sizes):
     fitting, testing = held_out(open_data(np.zeros((count, 2)), timed=False), 1000, retrains, 256, 0)
     assert (len(fitting), len(testing)) == sizes and not set(fitting.names) & set(testing.names)
+
+
+def test_a_model_that_prints_does_not_spoil_the_json(bench, images, tmp_path):
+    (tmp_path / "m.py").write_text(
+        "from torch.nn import *\nprint('hello')\ndef make(): return Sequential(Conv2d(3, 3, 4), Flatten())"
+    )
+    done = bench("convert", "m.py:make", "--data", images, "--shape", "3x4x4", "--out", "x.net", "--json")
+    assert json.loads(done.stdout)["path"] == "x.net" and "hello" in done.stderr
+    assert netx.read(tmp_path / "x.net").input_shape == (3, 4, 4)

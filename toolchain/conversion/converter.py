@@ -20,7 +20,7 @@ from toolchain.conversion.retraining import AveragePooled, Retrainer
 from toolchain.conversion.sources import as_module, open_for
 from toolchain.conversion.tracing import trace
 from toolchain.data import Samples
-from toolchain.data.classes import match_labels
+from toolchain.data.classes import is_one_hot, match_labels
 from toolchain.limits import check_limit
 from toolchain.network import Interface, Layer, Network, ReferenceCnn, Shape, Subtractive
 from toolchain.settings import validate
@@ -117,7 +117,7 @@ def _interface(graph: Graph, samples: Samples, options: Options) -> Interface:
         if labels.ndim == 1:
             is_regression = outputs == 1 and not samples.label_names and not np.isin(labels, (0, 1)).all()
         else:
-            is_regression = not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
+            is_regression = not is_one_hot(labels)
         task = "regression" if is_regression else "classification"
     return Interface(
         task=task, output_names=samples.label_names if len(samples.label_names) == outputs else ()

@@ -25,7 +25,7 @@ def match_labels(samples: Samples, network: Network) -> Samples:
     labels, task = samples.labels, network.interface.task
     if labels is None:
         return samples
-    if task != "regression" and labels.ndim == 2 and _is_one_hot(labels):
+    if task != "regression" and labels.ndim == 2 and is_one_hot(labels):
         labels = labels.argmax(axis=1)
     if labels.ndim == 1 and task == "regression":
         if samples.label_names:
@@ -39,7 +39,7 @@ def match_labels(samples: Samples, network: Network) -> Samples:
     return replace(samples, labels=labels, label_names=network.interface.output_names or same_names)
 
 
-def _is_one_hot(labels: np.ndarray) -> bool:
+def is_one_hot(labels: np.ndarray) -> bool:
     return labels.shape[1] > 1 and bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
 
 
