@@ -35,8 +35,13 @@ def baseline(
         raise InputError(f"--window must be above 0 and at most {_MOST_WINDOW_S:,} seconds, not {window_s:g}")
     for_job, for_pricing, assumed = divide(options, Job, Pricing, Assumptions)
     job, pricing = Job(model, data, **for_job), Pricing(**for_pricing, assumptions=Assumptions(**assumed))
-    read = open_model(model, spike_exp=job.spike_exp, input_shape=job.input_shape, dt=job.dt, reset=job.reset)
-    opened = None if data is None and read.network.interface.data is None else job.open()
+    if data is None:
+        reading = {name: getattr(job, name) for name in ("spike_exp", "input_shape", "dt", "reset")}
+        read = open_model(model, **reading)
+        opened = job.open() if read.network.interface.data else None
+    else:
+        opened = job.open()
+        read = opened.model
     result = {
         "format_version": FORMAT_VERSION,
         "model": read.name,
