@@ -7,7 +7,7 @@ import numpy as np
 
 from toolchain import netx
 from toolchain.hardware import Chip, load_chip
-from toolchain.mapping import DoesNotFit, format_faults, map_network
+from toolchain.mapping import DoesNotFit, cut_into_cores, format_faults
 from toolchain.network import INPUT, Cuba, Network, Neuron, SigmaDelta
 from toolchain.pipeline.models import open_model
 from toolchain.pipeline.result import FORMAT_VERSION
@@ -44,7 +44,7 @@ def _fit(network: Network, chip: Chip) -> tuple[dict[str, Any], list[int | None]
     fit: dict[str, Any] = {"profile": chip.name, "fits": False, "cores": None, "chips": None, "reason": None}
     fit["format_faults"] = format_faults(network, chip)
     try:
-        mapping = map_network(network, chip)
+        mapping = cut_into_cores(network, chip)
     except DoesNotFit as reason:
         return fit | {"reason": str(reason)}, [None] * len(network.layers)
     found = {"fits": True, "cores": mapping.cores, "chips": mapping.chips}

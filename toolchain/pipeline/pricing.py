@@ -54,9 +54,11 @@ class Pricing:
         objective = self.objective or "cores"
         return map_network(network, self.chip, activity, objective=objective, max_cores=self.max_cores)
 
-    def evaluate(self, network: Network, activity: Activity, mapping: Mapping) -> dict[str, Any]:
-        """The keys of a result that depend on the pricing."""
-        counts = count(network, activity, mapping, self.chip)
+    def evaluate(
+        self, network: Network, activity: Activity, mapping: Mapping, counts: Counts | None = None
+    ) -> dict[str, Any]:
+        """The keys of a result that depend on the pricing. The same `counts` serve any assumptions."""
+        counts = counts or count(network, activity, mapping, self.chip)
         return {
             "counts": counts.layers.six(),
             "layers": [_layer(network, activity, mapping, counts, i) for i in range(len(network.layers))],

@@ -21,6 +21,7 @@ from toolchain.pipeline.pricing import Pricing
 from toolchain.pipeline.result import scores
 from toolchain.pipeline.run import divide
 from toolchain.pipeline.tables import write_csv
+from toolchain.profiler import count
 from toolchain.sweeps.front import Row, mark_front, plot_front
 from toolchain.sweeps.store import Store, fingerprint
 
@@ -96,8 +97,8 @@ def _jobs(models: list[Any], steps: list[int | None], common: Job) -> Iterator[t
         if names.count(name) > 1:
             name = f"{name}{index}" if isinstance(model, Network) else str(model)
         yield name, first
-        for count in steps[1:]:
-            yield name, replace(first, job=replace(first.job, steps=count))
+        for other in steps[1:]:
+            yield name, replace(first, job=replace(first.job, steps=other))
 
 
 def _refuse_foreign(folder: Path) -> None:
@@ -127,8 +128,9 @@ def _simulate(jobs: list[OpenJob], folder: Path, backend: Backend, progress_bar:
 def _rows(job: OpenJob, outcome: Outcome, pricing: Pricing, assumptions: list[Assumptions]) -> Iterator[Row]:
     network, activity = job.network, outcome.simulation.activity
     mapping = pricing.map(network, activity)
+    counts, metrics = count(network, activity, mapping, pricing.chip), scores(job, outcome)
     for assumed in assumptions:
-        result = replace(pricing, assumptions=assumed).evaluate(network, activity, mapping)
+        result = replace(pricing, assumptions=assumed).evaluate(network, activity, mapping, counts)
         yield {
             "data": job.describe()["name"],
             "steps": activity.steps,
@@ -136,7 +138,7 @@ def _rows(job: OpenJob, outcome: Outcome, pricing: Pricing, assumptions: list[As
             "mapping": str(pricing.mapping or pricing.objective),
             "mer": assumed.chosen_mer.value,
             "samples": activity.samples,
-            **scores(job, outcome),
+            **metrics,
             **{f"{model}_j": joules for model, joules in result["energy_j"].items()},
             "snn_wins": result["energy"]["snn_wins"],
             **{key: result["mapping"][key] for key in ("cores", "chips", "busiest_core_synops")},
