@@ -24,7 +24,7 @@ from toolchain.data.classes import is_one_hot, match_labels
 from toolchain.limits import check_limit
 from toolchain.network import Interface, Layer, Network, ReferenceCnn, Shape, Subtractive
 from toolchain.settings import validate
-from toolchain.training.inputs import Normalised
+from toolchain.training.inputs import Normalised, read
 from toolchain.training.loop import Watch
 
 CALIBRATION_BYTES = 2**31  # fewer samples are used where the activations and spikes would take more
@@ -95,10 +95,6 @@ def convert(
         chosen,
         _notes(graph, options, bool(softmax), len(chosen), len(samples)),
     )
-
-
-def read(samples: Samples, chosen: np.ndarray) -> Tensor:
-    return torch.tensor(samples.read(chosen), dtype=torch.float32)
 
 
 def _affordable(graph: Graph, options: Options) -> int:

@@ -9,13 +9,13 @@ from torch import nn
 
 from toolchain import engine
 from toolchain.activity import Progress, Simulation
-from toolchain.conversion.converter import Conversion, read
+from toolchain.conversion.converter import Conversion
 from toolchain.conversion.sigma_delta import total_sent
 from toolchain.data import Samples, encode, open_data
 from toolchain.data.metrics import predicted_classes, score
 from toolchain.network import Network
+from toolchain.training.inputs import batches, read
 
-BATCH = 32
 ERROR_SAMPLES = 16
 
 
@@ -88,8 +88,7 @@ def evaluate(
 
 @torch.no_grad()
 def cnn_outputs(cnn: nn.Module, samples: Samples) -> np.ndarray:
-    batches = np.array_split(np.arange(len(samples)), -(-len(samples) // BATCH))
-    return torch.cat([cnn(read(samples, chosen)).reshape(len(chosen), -1) for chosen in batches]).numpy()
+    return torch.cat([cnn(batch).reshape(len(batch), -1) for batch in batches(samples)]).numpy()
 
 
 @torch.no_grad()

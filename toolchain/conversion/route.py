@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from toolchain import netx
-from toolchain.conversion.converter import convert, read
+from toolchain.conversion.converter import convert
 from toolchain.conversion.evaluation import evaluate
 from toolchain.conversion.options import NEEDS, Options
 from toolchain.conversion.retraining import AveragePooled
@@ -13,7 +13,7 @@ from toolchain.errors import InputError
 from toolchain.factories import load_weights
 from toolchain.files import NETWORK_FILE
 from toolchain.training.cnn import CnnRecipe, cached, train_cnn, untrained_cnn
-from toolchain.training.inputs import Normalised
+from toolchain.training.inputs import Normalised, read
 from toolchain.training.loop import Watch, device_of, save
 from toolchain.training.recipe import Trained, find_recipe, load_recipe
 

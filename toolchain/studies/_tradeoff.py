@@ -12,6 +12,7 @@ from toolchain.hardware import load_chip
 from toolchain.mapping import map_network
 from toolchain.network import Network
 from toolchain.profiler import count
+from toolchain.studies import Finding
 
 Method = tuple[str, int]  # a name, and T
 
@@ -40,6 +41,16 @@ def measure(network: Network, samples: Samples, steps: int | None = None) -> Mea
     costs: dict[str, float] = {heading: round(figures[key]) for heading, key in operations.items()}
     return Measured(
         simulation.outputs, costs | {f"{name} µJ": 1e6 * figures[key] for name, key in joules.items()}
+    )
+
+
+def energy_finding(method: Method, costs: dict[str, float], paper_saving: float, remark: str = "") -> Finding:
+    saving = costs["CNN counted µJ"] / costs["SNN counted µJ"]
+    return Finding(
+        f"By the paper's count, the SNN ({method[0]}, T = {method[1]}) uses less energy than the CNN.",
+        f"the CNN uses {paper_saving} times as much, at T = 50",
+        f"the CNN uses {saving:.2f} times as much{remark}",
+        "agrees" if saving > 1 else "differs",
     )
 
 

@@ -69,16 +69,17 @@ def _spikingjelly(cnn: Any, calibration: Samples, test: Samples, percentile: str
     import torch
     from spikingjelly.activation_based import ann2snn, functional
 
-    def batches(samples: Samples, size: int) -> list[Any]:
-        parts = np.array_split(np.arange(len(samples)), -(-len(samples) // size))
-        return [(torch.tensor(samples.read(part)) - cnn.mean) / cnn.std for part in parts]
+    from toolchain.training.inputs import batches
+
+    def normalised(samples: Samples, size: int) -> list[Any]:
+        return [(batch - cnn.mean) / cnn.std for batch in batches(samples, size)]
 
     recipe = ann2snn.RateCodingRecipe(
-        batches(calibration, len(calibration)), percentile, channel_wise=True, half_threshold=True
+        normalised(calibration, len(calibration)), percentile, channel_wise=True, half_threshold=True
     )
     snn, outputs = ann2snn.Converter(recipe).convert(copy.deepcopy(cnn.model)).eval(), []
     with torch.no_grad():
-        for batch in batches(test, PEER_BATCH):
+        for batch in normalised(test, PEER_BATCH):
             functional.reset_net(snn)
             outputs.append(torch.stack([snn(batch) for _ in range(PEER_STEPS)]))
     return torch.cat(outputs, dim=1).numpy()

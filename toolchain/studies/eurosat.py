@@ -12,7 +12,7 @@ from toolchain.network import Network
 from toolchain.pipeline.backend import ProgressBar, no_progress
 from toolchain.pipeline.models import load_model
 from toolchain.studies import Finding, Study, Table
-from toolchain.studies._tradeoff import ENERGY_NOTE, Measured, Method, measure, plot
+from toolchain.studies._tradeoff import ENERGY_NOTE, Measured, Method, energy_finding, measure, plot
 
 TILES = 500
 CONVERTED = (("signed", 4), ("signed", 8), ("signed", 16), ("binary", 16), ("binary", 32), ("sigma-delta", 1))
@@ -100,18 +100,8 @@ def _findings(accuracy: dict[Method, float], results: dict[Method, Measured], tu
         )
         for name, steps in (PAPERS, OURS, tuned)
     ]
-    for name, steps in ("paper", 50), OURS, tuned:
-        costs = results[name, steps].costs
-        saving = costs["CNN counted µJ"] / costs["SNN counted µJ"]
-        findings.append(
-            Finding(
-                f"By the paper's count, the SNN ({name}, T = {steps}) uses less energy than the CNN.",
-                f"the CNN uses {PAPER_SAVING} times as much, at T = 50",
-                f"the CNN uses {saving:.2f} times as much",
-                "agrees" if saving > 1 else "differs",
-            )
-        )
-    return findings
+    priced = ("paper", 50), OURS, tuned
+    return findings + [energy_finding(method, results[method].costs, PAPER_SAVING) for method in priced]
 
 
 def _paper_note() -> str:

@@ -16,7 +16,7 @@ from toolchain.errors import InputError, require
 from toolchain.network import Interface
 from toolchain.pipeline.backend import ProgressBar, no_progress
 from toolchain.studies import Finding, Study, Table
-from toolchain.studies._tradeoff import ENERGY_NOTE, Measured, Method, measure, plot
+from toolchain.studies._tradeoff import ENERGY_NOTE, Measured, Method, energy_finding, measure, plot
 
 FOLDS = 5
 CNN, OURS, PAPERS = ("CNN", 0), ("signed", 32), ("paper", 200)
@@ -143,11 +143,5 @@ def _loss_finding(method: Method, scores: Figures) -> Finding:
 
 
 def _energy_finding(method: Method, costs: dict[str, float], balanced_percent: float) -> Finding:
-    saving = costs["CNN counted µJ"] / costs["SNN counted µJ"]
-    return Finding(
-        f"By the paper's count, the SNN ({method[0]}, T = {method[1]}) uses less energy than the CNN.",
-        f"the CNN uses {PAPER_SAVING} times as much, at T = 50",
-        f"the CNN uses {saving:.2f} times as much; the SNN's sensitivity and specificity average "
-        f"{balanced_percent:.1f}%",
-        "agrees" if saving > 1 else "differs",
-    )
+    remark = f"; the SNN's sensitivity and specificity average {balanced_percent:.1f}%"
+    return energy_finding(method, costs, PAPER_SAVING, remark)

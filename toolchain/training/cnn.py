@@ -15,9 +15,10 @@ from toolchain.errors import InputError
 from toolchain.factories import build, load_factory
 from toolchain.training.architectures import ARCHITECTURES
 from toolchain.training.augment import Augmentation, augmented
-from toolchain.training.inputs import Normalised
+from toolchain.training.inputs import Normalised, read
 from toolchain.training.loop import Watch, fit, task_loss
 from toolchain.training.recipe import Data, Model, Recipe
+from toolchain.training.task import outputs_for
 
 CACHED_VALUES = 500_000_000  # smaller data sets are decoded once, and kept in memory
 STATISTICS_SAMPLES = 1024
@@ -68,7 +69,7 @@ def untrained_cnn(recipe: CnnRecipe, training: Samples) -> Normalised:
     if training.labels is None:
         raise InputError("the data has no labels to train on")
     labels, model = training.labels, recipe.model
-    outputs = labels.shape[1] if labels.ndim > 1 else len(training.label_names) or int(labels.max()) + 1
+    outputs = outputs_for(training)
     factory = ARCHITECTURES[model.architecture] if model.architecture else load_factory(str(model.factory))
     torch.manual_seed(recipe.seed)
     cnn = build(factory, model.options, shape=training.shape, outputs=outputs)
@@ -84,7 +85,7 @@ def untrained_cnn(recipe: CnnRecipe, training: Samples) -> Normalised:
 def _statistics(samples: Samples) -> tuple[list[float], list[float]]:
     """Each channel's mean and standard deviation."""
     chosen = np.random.default_rng(0).permutation(len(samples))[:STATISTICS_SAMPLES]
-    values = torch.tensor(samples.read(np.sort(chosen)), dtype=torch.float32)
+    values = read(samples, np.sort(chosen))
     std, mean = torch.std_mean(values, (0, *range(2, values.ndim)))
     return mean.tolist(), torch.where(std > 0, std, 1).tolist()
 

@@ -1,14 +1,26 @@
 """What stands between samples and a torch model that may want them normalised, or with other axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from toolchain.data import Samples
 from toolchain.errors import InputError
 from toolchain.network import Shape
 from toolchain.network.shapes import shape_text
+
+
+def read(samples: Samples, chosen: np.ndarray) -> Tensor:
+    return torch.tensor(samples.read(chosen), dtype=torch.float32)
+
+
+def batches(samples: Samples, size: int = 32) -> Iterator[Tensor]:
+    """All the samples in order, in nearly equal batches of at most `size`."""
+    parts = np.array_split(np.arange(len(samples)), math.ceil(len(samples) / size))
+    return (read(samples, chosen) for chosen in parts)
 
 
 class Normalised(nn.Module):

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from toolchain.data.samples import Samples
 from toolchain.errors import CheckFailed, InputError
 from toolchain.files import atomic
+from toolchain.training.inputs import read
 from toolchain.training.recipe import Training
 
 CHECKPOINT_VERSION = 1
@@ -157,8 +158,7 @@ def _batches(samples: Samples, order: np.ndarray, count: int) -> Iterator[tuple[
         raise InputError("the data has no labels to train on")
     label_type = torch.int64 if samples.labels.ndim == 1 else torch.float32
     for chosen in np.array_split(order, count):
-        values = torch.tensor(samples.read(chosen), dtype=torch.float32)
-        yield values, torch.tensor(samples.labels[chosen], dtype=label_type)
+        yield read(samples, chosen), torch.tensor(samples.labels[chosen], dtype=label_type)
 
 
 @torch.no_grad()

@@ -17,11 +17,12 @@ from toolchain.files import NETWORK_FILE
 from toolchain.network import Encoding, Interface, ReferenceCnn
 from toolchain.slayer import export
 from toolchain.training.cnn import cached
+from toolchain.training.inputs import batches
 from toolchain.training.loop import Watch, device_of, fit, save, task_loss
 from toolchain.training.predictors import CnnPredictor, SnnPredictor
 from toolchain.training.recipe import Trained
 from toolchain.training.slayer_recipe import SlayerRecipe, Spiking, Strided
-from toolchain.training.task import Task, batches, probe
+from toolchain.training.task import Task, probe
 from toolchain.training.twins import SpikingTwin, strided_cnn
 
 RECIPE = SlayerRecipe

@@ -1,6 +1,5 @@
 """A recipe's data, and what follows from its labels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from toolchain.data import Samples
 from toolchain.data.metrics import score
 from toolchain.errors import InputError
 from toolchain.network import Interface
+from toolchain.training.inputs import batches, read
 
 PROBED_SAMPLES, PROBED_VALUES = 256, 4_000_000
 
@@ -42,9 +42,7 @@ class Task:
 
     @property
     def outputs(self) -> int:
-        if self.is_regression:
-            return self.labels.shape[1]
-        return len(self.training.label_names) or int(self.labels.max()) + 1
+        return outputs_for(self.training)
 
     @cached_property
     def scaling(self) -> tuple[np.ndarray, np.ndarray]:
@@ -71,15 +69,13 @@ class Task:
         return score(self.interface, outputs * std + mean, part.labels)
 
 
-def batches(part: Samples) -> Iterator[Tensor]:
-    return (_read(part, chosen) for chosen in np.array_split(np.arange(len(part)), -(-len(part) // 32)))
+def outputs_for(samples: Samples) -> int:
+    """How many outputs a model needs for these labels."""
+    labels = np.asarray(samples.labels)
+    return labels.shape[1] if labels.ndim > 1 else len(samples.label_names) or int(labels.max()) + 1
 
 
 def probe(part: Samples, most: int = PROBED_SAMPLES) -> Tensor:
     """A spread of the samples that is small enough to hold."""
     values = int(np.prod(part.shape)) * (part.steps or 1)
-    return _read(part, part.spread(min(most, max(PROBED_VALUES // values, 2))))
-
-
-def _read(part: Samples, indices: np.ndarray) -> Tensor:
-    return torch.tensor(part.read(indices), dtype=torch.float32)
+    return read(part, part.spread(min(most, max(PROBED_VALUES // values, 2))))
