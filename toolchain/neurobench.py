@@ -6,6 +6,7 @@ from toolchain.activity import Activity
 from toolchain.energy.agnostic import operations
 from toolchain.energy.workload import all_projections, workload
 from toolchain.network import Layer, Network
+from toolchain.network.shapes import shared_shift
 
 WORD_BYTES = 4  # of a neuron's parameter or state, and of an event that waits out a delay
 
@@ -36,7 +37,6 @@ def _footprint_bytes(layer: Layer) -> int:
 
 def _weight_bytes(weight: np.ndarray) -> int:
     """The narrowest signed integer that holds the weights, less the power of two that they share."""
-    bits = int(np.bitwise_or.reduce(weight, axis=None))
-    shared = max(bits & -bits, 1)
+    shared = 2 ** shared_shift(weight)
     reach = max(int(weight.max()) // shared + 1, -int(weight.min()) // shared, 1)
     return np.min_scalar_type(-reach).itemsize

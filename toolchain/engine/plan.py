@@ -25,7 +25,6 @@ from toolchain.network import (
 
 @dataclass(eq=False)
 class Stage:
-    shape: Shape
     fields: Fields
     state: np.ndarray | None = None  # at step 0
     recurrent: bool = False
@@ -54,7 +53,7 @@ class Plan:
     def _add(self, shape: Shape, state: np.ndarray | None = None, **fields: Any) -> int:
         size = math.prod(shape)
         layout = {"size": size, "padded": whole(size), "channels": shape[0], "tile": tile_size(shape)}
-        self.stages.append(Stage(shape, layout | fields, state))
+        self.stages.append(Stage(layout | fields, state))
         return len(self.stages) - 1
 
     def _add_route(self, shape: Shape, source: int, routes: np.ndarray, steps: int, binary: bool) -> int:

@@ -24,12 +24,12 @@ COPIED = 16  # events at a time
 SHORTEST_16_BIT_SUM = 16  # events; a shorter sum loses more in widening than it gains
 PATTERN_BITS = 4
 TABLE_WIDTH = 32
+OVERHANG = BLOCK_WIDTHS[-1] + 16  # a block may pass the end of a tile, with zeros
 
 
 @inlined
 def drive_stride(stage: Record) -> int:
-    """Room for a tile, and for a block that overhangs it (with zeros)."""
-    return stage.tile + BLOCK_WIDTHS[-1] + 16
+    return stage.tile + OVERHANG
 
 
 @inlined

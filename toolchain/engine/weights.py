@@ -11,6 +11,7 @@ from toolchain.engine.sums import BLOCK_WIDTHS
 from toolchain.engine.synapses import PATTERN_BITS, TABLE_WIDTH
 from toolchain.limits import check_limit
 from toolchain.network import Projection
+from toolchain.network.shapes import shared_shift
 
 MOST_LOOKUPS = 40  # beyond about so many, listing the events is quicker
 LONGEST_BIT_RUN = 56
@@ -44,8 +45,8 @@ def synapse_fields(projection: Projection) -> Iterator[Fields]:
 def byte_planes(weight: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     """Pairs of int8 weights and a shift that sum to `weight`. Weights that a chip can hold need one."""
     shift = 0
-    while used := int(np.bitwise_or.reduce(weight, axis=None)):
-        spare = (used & -used).bit_length() - 1
+    while weight.any():
+        spare = shared_shift(weight)
         weight, shift = weight >> spare, shift + spare
         plane = weight.astype(np.int8)
         yield plane, shift

@@ -8,8 +8,7 @@ from toolchain.engine.lanes import LANES
 from toolchain.engine.packing import aligned_zeros, whole
 from toolchain.engine.plan import Plan
 from toolchain.engine.records import CALL, RELAY, ROUTE, STAGE, SYNAPSES, Fields
-from toolchain.engine.sums import BLOCK_WIDTHS
-from toolchain.engine.synapses import COPIED, LONGEST_SPAN
+from toolchain.engine.synapses import COPIED, LONGEST_SPAN, OVERHANG
 
 SPAN_NEURON_STEPS = 2**25  # bounds the event lists of a very large network
 
@@ -32,7 +31,7 @@ class Worker:
         self._buffers = [self._stage_buffers(stage.fields["padded"], span) for stage in plan.stages]
         self._memory = self._lay_out_state()
         self._rest = aligned_zeros(self._memory.shape)
-        tile = max(stage.fields["tile"] for stage in plan.stages) + BLOCK_WIDTHS[-1] + LANES
+        tile = max(stage.fields["tile"] for stage in plan.stages) + OVERHANG
         # Lists are written past their end, and lie an odd number of cache lines apart.
         seen = whole(max((synapses["rows"] for synapses in plan.synapses), default=1)) + COPIED
         sizes = {

@@ -8,6 +8,7 @@ from toolchain.hardware import Chip
 from toolchain.hardware.chip import Formats
 from toolchain.mapping.capacity import layer_text
 from toolchain.network import STATE_SHIFT, Layer, Network, Projection, SigmaDelta
+from toolchain.network.shapes import shared_shift
 
 
 def format_faults(network: Network, chip: Chip) -> list[str]:
@@ -43,7 +44,7 @@ def _weight_faults(projection: Projection, formats: Formats, chip: str) -> Itera
     least, most = int(projection.weight.min()), int(projection.weight.max())
     if least == most == 0:
         return
-    shift = int(_trailing_zeros(np.bitwise_or.reduce(projection.weight, axis=None)))
+    shift = shared_shift(projection.weight)
     low, high = least >> shift, most >> shift
     bits = max(~low, high).bit_length() + 1 if low < 0 < high else max(-low, high).bit_length()
     if bits > int(formats.weight):

@@ -34,6 +34,12 @@ def shape_text(shape: Shape) -> str:
     return "x".join(map(str, shape))
 
 
+def shared_shift(values: np.ndarray) -> int:
+    """The exponent of the greatest power of two that divides all these integers, or 0 if all are zero."""
+    used = int(np.bitwise_or.reduce(values, axis=None))
+    return max((used & -used).bit_length() - 1, 0)
+
+
 def integers(name: str, values: Any, low: int, high: int) -> np.ndarray:
     """A read-only int32 copy of whole numbers from `low` to `high`."""
     values = np.asarray(values)
