@@ -31,6 +31,11 @@ def bit_of(neurons: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return position * shape[0] + channel
 
 
+def in_bit_order(values: np.ndarray) -> np.ndarray:
+    """A value for each neuron of a source, flat and in the order of `bit_of`."""
+    return np.moveaxis(values, 0, -1).ravel()
+
+
 def spread_among(whole: int, most: int) -> np.ndarray:
     """All numbers below `whole`, or one from each of equal parts: a stride could fall in with the data."""
     count = min(most, whole)

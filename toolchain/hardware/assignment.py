@@ -53,7 +53,7 @@ class Mapping:
     @cached_property
     def layer_cores(self) -> tuple[np.ndarray, ...]:
         """For each layer, the cores that hold some of it, in order."""
-        return tuple(np.flatnonzero(np.bincount(cores[cores != HOST])) for cores in self.layers)
+        return tuple(np.flatnonzero(np.bincount(cores.ravel() - HOST)[1:]) for cores in self.layers)
 
     @cached_property
     def used(self) -> np.ndarray:

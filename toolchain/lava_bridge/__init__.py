@@ -20,6 +20,7 @@ Lava and the engine both wrap a current and clip a voltage at 24 bits. They diff
 """
 
 from toolchain.lava_bridge.backend import Replay, replay, simulate, time_stock
+from toolchain.lava_bridge.interpreter import Interpreter, head_start
 from toolchain.lava_bridge.request import NotRunnable
 
-__all__ = ["NotRunnable", "Replay", "replay", "simulate", "time_stock"]
+__all__ = ["Interpreter", "NotRunnable", "Replay", "head_start", "replay", "simulate", "time_stock"]

@@ -12,7 +12,7 @@ import numpy as np
 
 from toolchain.activity import Inputs, Progress, Simulation, TraceSink, checked_input
 from toolchain.lava_bridge.budget import within_budget
-from toolchain.lava_bridge.interpreter import start_interpreter
+from toolchain.lava_bridge.interpreter import Interpreter, start_interpreter
 from toolchain.lava_bridge.request import CpuRequest, Loading, NotRunnable, Source, choose_loading, file_for
 from toolchain.network import Network
 from toolchain.support.errors import InputError
@@ -77,6 +77,7 @@ def replay(
     *,
     source: Source = None,
     stream: bool = False,
+    started: Interpreter | None = None,
 ) -> Replay:
     """Run the first `samples` on both the engine and Lava, and compare every layer's output at every step.
 
@@ -89,7 +90,7 @@ def replay(
     source = source if network is whole else None
     loading, reasons = choose_loading(network, source)
     mismatches, first = 0, None
-    with _running(network, loading, source, inputs.steps, stream) as (request, run_period):
+    with _running(network, loading, source, inputs.steps, stream, started) as (request, run_period):
         engine = Stepper(network)
         for number, (sample, theirs, _) in enumerate(_traces(request, run_period, inputs)):
             ours, _ = engine.run(sample, inputs.steps, stream, every_layer=True)
@@ -137,13 +138,19 @@ def _traces(
 
 @contextmanager
 def _running(
-    network: Network, loading: Loading, source: Source, steps: int, stream: bool, **options: Any
+    network: Network,
+    loading: Loading,
+    source: Source,
+    steps: int,
+    stream: bool,
+    started: Interpreter | None = None,
+    **options: Any,
 ) -> Iterator[tuple[CpuRequest, Callable[[np.ndarray], float]]]:
     """Start Lava. The function yielded runs one period on a sample, and gives the seconds that it took."""
     if (outputs := steps * network.neurons) > LIMITS["values"]:
         raise NotRunnable(f"a sample has {outputs:,} outputs to record; the limit is {LIMITS['values']:,}")
     patience_s = PATIENCE_S + network.synapses / SLOWEST_SYNAPSES_PER_S
-    with start_interpreter() as lava:
+    with start_interpreter(started) as lava:
         file = file_for(network, loading, source, lava.folder)
         request = CpuRequest(network, loading, file, lava.folder, steps, stream, **options)
         for index in range(len(network.layers)):

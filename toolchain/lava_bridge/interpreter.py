@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -26,11 +26,12 @@ FULL_DISK_BYTES = 2**16  # what a disk may have left after a write has failed
 LOG, PULSE = "log", "pulse"  # in the child's folder: all that Lava prints, and the number of its last step
 
 
-@dataclass(frozen=True)
+@dataclass
 class Interpreter:
     folder: Path
     process: subprocess.Popen
     connection: Connection
+    is_closed: bool = False
 
     def ask(self, request: Any, patience_s: float) -> Any:
         """The child's answer, unless it dies, or goes `patience_s` without finishing a step."""
@@ -47,9 +48,41 @@ class Interpreter:
         last_words = (self.folder / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
         raise CheckFailed(f"Lava failed: {last_words or 'its interpreter was killed'}")
 
+    def close(self) -> None:
+        if not self.is_closed:
+            with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.is_closed = True
+
 
 @contextmanager
-def start_interpreter() -> Iterator[Interpreter]:
+def start_interpreter(started: Interpreter | None = None) -> Iterator[Interpreter]:
+    """A new one, unless one has had a `head_start`."""
+    with closing(started) if started else _launched() as lava:
+        try:
+            yield lava
+        except (OSError, CheckFailed) as error:  # on a full disk, Lava cannot even log why it died
+            if shutil.disk_usage(lava.folder).free >= FULL_DISK_BYTES:
+                raise
+            raise NotRunnable(
+                f"the disk of {lava.folder.parent} is too full for Lava's scratch files: "
+                "free some space, or set TMPDIR to another folder"
+            ) from error
+
+
+@contextmanager
+def head_start() -> Iterator[Interpreter | None]:
+    """An interpreter for a later `replay`, which imports Lava while we do other work."""
+    with ExitStack() as stack:
+        lava = None
+        with suppress(NotRunnable, OSError):  # the replay will meet the same, and report it
+            lava = stack.enter_context(_launched())
+            lava.connection.send(None)
+        yield lava
+
+
+@contextmanager
+def _launched() -> Iterator[Interpreter]:
     require_lava()
     if os.name != "posix":
         raise NotRunnable("the Lava bridge needs Linux or macOS")
@@ -71,17 +104,6 @@ def start_interpreter() -> Iterator[Interpreter]:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        with process:
-            try:
-                theirs.close()
-                yield Interpreter(folder, process, ours)
-            except (OSError, CheckFailed) as error:  # on a full disk, Lava cannot even log why it died
-                if shutil.disk_usage(folder).free >= FULL_DISK_BYTES:
-                    raise
-                raise NotRunnable(
-                    f"the disk of {folder.parent} is too full for Lava's scratch files: "
-                    "free some space, or set TMPDIR to another folder"
-                ) from error
-            finally:
-                with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
-                    os.killpg(process.pid, signal.SIGKILL)
+        with process, closing(Interpreter(folder, process, ours)) as lava:
+            theirs.close()
+            yield lava

@@ -11,13 +11,15 @@ from toolchain.profiler.reach import StoredProjection
 
 @dataclass(frozen=True, eq=False)
 class Ordering:
-    order: np.ndarray  # the neurons' flat indices
+    order: np.ndarray  # the neurons, by their `bit_of`
     stops: np.ndarray  # where in `order` a core may end without splitting a pixel's band of channels
 
 
 def plain_ordering(layer: Layer) -> Ordering:
     """Lava's order (columns, rows, channels), from the end as the cores are filled."""
-    return Ordering(np.arange(layer.size).reshape(layer.grid).T.ravel()[::-1], np.arange(layer.size + 1))
+    channels, height, width = layer.grid
+    order = np.arange(layer.size).reshape(height, width, channels).swapaxes(0, 1).ravel()[::-1]
+    return Ordering(order.copy(), np.arange(layer.size + 1))
 
 
 def tiled_ordering(
@@ -31,7 +33,7 @@ def tiled_ordering(
     row, column = np.indices((height, width)).reshape(2, -1)
     pixels = np.lexsort((row, np.where(row // strip % 2, -column, column), row // strip))
     bands = [np.arange(first, min(first + band, channels)) for first in range(0, channels, band)]
-    order = np.concatenate([(pixels[:, None] + height * width * held).ravel() for held in bands])
+    order = np.concatenate([(pixels[:, None] * channels + held).ravel() for held in bands])
     return Ordering(order, np.append(0, np.repeat([len(held) for held in bands], len(pixels)).cumsum()))
 
 
@@ -46,12 +48,14 @@ def _best_block(
     band, rows, columns = np.meshgrid(_sides(channels), _sides(height), _sides(width), indexing="ij")
     words, axons = np.zeros(band.shape), np.zeros(band.shape)
     for s in stored:
-        _, per_group, tap_rows, tap_columns, inputs = s.nonzero.shape
+        per_group, (_, taps, inputs) = len(s.nonzero) // s.groups, s.nonzero.shape
         seen = inputs * np.ceil(band / per_group)
         if s.is_shared:
-            words += seen * tap_rows * tap_columns * np.ceil(np.minimum(band, per_group) / s.packing)
+            words += seen * taps * np.ceil(np.minimum(band, per_group) / s.packing)
         else:
-            neurons = min(neurons, room[SYNAPSE_WORDS] * s.packing * layer.grid[0] / max(s.nonzero.sum(), 1))
+            neurons = min(
+                neurons, room[SYNAPSE_WORDS] * s.packing * layer.grid[0] / max(np.count_nonzero(s.nonzero), 1)
+            )
         axons += seen * s.axes[0].most_inputs(rows) * s.axes[1].most_inputs(columns)
     # A core need not hold whole blocks: it takes neurons until it has no room or no axons left.
     fill = np.maximum(band * rows * columns / neurons, axons / room[INPUT_AXONS])

@@ -21,6 +21,7 @@ from toolchain.mapping.ordering import Ordering, plain_ordering, tiled_ordering
 from toolchain.network import Network
 from toolchain.profiler.growth import Growth
 from toolchain.profiler.reach import stored_projections
+from toolchain.raster import in_bit_order
 from toolchain.support.limits import LIMITS
 
 Shares = tuple[np.ndarray, np.ndarray]
@@ -61,11 +62,15 @@ class Waiting:
         """The longest portion that fits. It ends at a stop, or where something `ADDITIVE` runs out."""
         start, bounds = self.start, zip(self.used, room[ADDITIVE], strict=True)
         end = min(int(used.searchsorted(used[start] + left, "right")) for used, left in bounds) - 1
-        neurons = self.ordering.order[start:end]
-        grown = [growth.along(neurons, room[SHARED]) for growth in self.growths]
-        length = min((needs.shape[1] for needs in grown), default=len(neurons))
-        shared = sum((needs[:, :length] for needs in grown), np.zeros((len(SHARED), length), np.int64))
-        stop = start + int(min(map(np.searchsorted, shared, room[SHARED].astype(np.int64) + 1)))
+        neurons, (words, axons), grown = self.ordering.order[start:end], map(int, room[SHARED]), []
+        shared = np.zeros((len(SHARED), len(neurons)), np.int64)
+        for growth in self.growths:
+            grown.append(needs := growth.along(neurons, (words, axons)))
+            neurons = neurons[: needs.shape[1]]
+            shared = shared[:, : len(neurons)] + needs
+        stop = start + int(
+            min(shared[0].searchsorted(words, "right"), shared[1].searchsorted(axons, "right"))
+        )
         if stop < end and not anywhere:
             stop = self.ordering.stops[self.ordering.stops.searchsorted(stop, "right") - 1]
         if stop <= start:
@@ -120,7 +125,9 @@ class _Packer:
         )
         self.first = 1 if chip.features.delta_on_host and has_delta_encoder(network) else 0  # on the chip
         self.rooms = [self.empty.copy()]  # of each core
-        self.cores = [np.empty(layer.size, np.int32) for layer in network.layers]
+        self.cores = [
+            np.empty(layer.size, np.int32) for layer in network.layers
+        ]  # by `bit_of`, as is the next
         self.targets = [
             np.zeros(layer.size, np.int32) for layer in network.layers
         ]  # cores that each sends to
@@ -135,7 +142,10 @@ class _Packer:
                 if waiting.start == layers[index].size:
                     break
         last = len(self.rooms) - 1
-        numbers = [last - flat.reshape(layer.shape) for flat, layer in zip(self.cores, layers, strict=True)]
+        numbers = [
+            (last - flat).reshape(-1, layer.shape[0]).T.reshape(layer.shape).copy()
+            for flat, layer in zip(self.cores, layers, strict=True)
+        ]
         for cores in numbers[: self.first]:
             cores[:] = HOST
         return Partition(tuple(numbers), self.chip.mesh.cores, self._fullness()[::-1], self.reserve)
@@ -149,14 +159,15 @@ class _Packer:
         time, room = np.zeros(1), self.empty - self.kept
         if self.shares:
             # Time is a wish rather than a limit: a neuron that takes too long gets a core of its own.
-            update, send = self.shares[index]
+            update, send = (in_bit_order(share.reshape(layer.shape)) for share in self.shares[index])
             time = np.minimum(update + send * sends, 0.999)
         per_core = 1 / ([1, sends.mean(), time.mean()] / room[ADDITIVE]).max()
         ordering = plain_ordering(layer) if self.plain else tiled_ordering(layer, stored, room, per_core)
         used = np.zeros((len(ADDITIVE), layer.size + 1))
-        used[0], used[1, 1:] = np.arange(layer.size + 1), sends[ordering.order].cumsum()
+        used[0] = np.arange(layer.size + 1)
+        np.cumsum(sends.take(ordering.order), out=used[1, 1:])
         if self.shares:
-            used[TIME, 1:] = time[ordering.order].cumsum()
+            np.cumsum(time.take(ordering.order), out=used[TIME, 1:])
         return Waiting(ordering, [*map(Growth, stored)], used)
 
     def _portions(self, index: int, waiting: Waiting) -> Iterator[tuple[int, Portion]]:

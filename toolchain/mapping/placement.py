@@ -4,7 +4,9 @@ import numpy as np
 
 from toolchain.hardware import Chip, Mesh
 from toolchain.profiler.wiring import Routes
-from toolchain.support.compiling import cached_kernel
+from toolchain.support.kernels import Tensor, kernel
+from toolchain.support.lanes import Variable, loop, when
+from toolchain.support.reals import RealVariable
 
 WINDOW = 256  # neighbouring places that are rearranged together, so that work grows only with the cores
 STRIP = 8  # rows of tiles that a window spans at most
@@ -69,39 +71,53 @@ def _anneal(
     # With few rounds, start cooler: there is no time to recover from shuffling the layers' order.
     typical = traffic.sum() / len(movers) * distance[distance > 0].min() * rounds / ROUNDS[1]
     heats = typical * np.geomspace(*HEAT, rounds)
-    noise = heats[:, None, None] * rng.gumbel(size=(rounds, len(movers), size))
-    return _swap(traffic[:, :size].copy(), distance[:, corners].copy(), cost, tile, movers, noise)
-
-
-@cached_kernel()
-def _swap(
-    traffic: np.ndarray,
-    distance: np.ndarray,
-    cost: np.ndarray,
-    tile: np.ndarray,
-    movers: np.ndarray,
-    noise: np.ndarray,
-) -> np.ndarray:
-    """The best order met as each mover, in each round, swaps with its best partner under the noise."""
-    at = np.arange(len(tile))
-    best, swap, change, least = at.copy(), np.empty(len(tile)), 0.0, 0.0
-    for lap in range(len(noise)):
-        for turn, mover in enumerate(movers):
-            home = tile[mover]
-            for other, there in enumerate(tile):
-                swap[other] = cost[there, mover] - cost[home, mover] + cost[home, other] - cost[there, other]
-                swap[other] += 2 * traffic[mover, other] * distance[home, there]
-            partner = np.argmin(swap - noise[lap, turn])
-            away = tile[partner]
-            if away != home:
-                moved = traffic[mover] - traffic[partner]
-                for spot in range(len(cost)):
-                    farther = distance[away, spot] - distance[home, spot]
-                    for holder in range(len(tile)):
-                        cost[spot, holder] += farther * moved[holder]
-                tile[mover], tile[partner] = away, home
-                at[mover], at[partner] = at[partner], at[mover]
-                change += swap[partner]
-                if change < least:
-                    best, least = at.copy(), change
+    # Gumbel noise, which `rng.gumbel` draws several times slower.
+    noise = -heats[:, None, None] * np.log(-np.log(1 - rng.random((rounds, len(movers), size))))
+    best, between = holders.copy(), distance[:, corners].copy()
+    _swap(traffic[:, :size].copy(), between, cost.T.copy(), tile, movers, noise, holders, best)
     return best
+
+
+@kernel
+def _swap(
+    traffic: Tensor,
+    distance: Tensor,
+    cost: Tensor,
+    tile: Tensor,
+    movers: Tensor,
+    noise: Tensor,
+    order: Tensor,
+    best: Tensor,
+) -> None:
+    """`best` gets the best order met as each mover, in each round, takes its best swap under the noise."""
+    size, change, least = tile.length, RealVariable(0), RealVariable(0)
+    for lap in loop(0, noise.length):
+        for turn in loop(0, movers.length):
+            mover = movers[turn]
+            home, partner, chosen, lowest = (
+                tile[mover],
+                Variable(mover),
+                RealVariable(0),
+                RealVariable(np.inf),
+            )
+            for other in loop(0, size):
+                there = tile[other]
+                swap = cost[mover, there] - cost[mover, home] + cost[other, home] - cost[other, there]
+                swap += 2 * traffic[mover, other] * distance[home, there]
+                with when((noisy := swap - noise[lap, turn, other]) < lowest):
+                    partner.set(other)
+                    chosen.set(swap)
+                    lowest.set(noisy)
+            with when((away := tile[partner]) != home):
+                for holder in loop(0, size):
+                    moved = traffic[mover, holder] - traffic[partner, holder]
+                    with when((moved < 0) | (moved > 0)):
+                        for spot in loop(0, distance.length):
+                            cost[holder, spot] += (distance[away, spot] - distance[home, spot]) * moved
+                tile[mover], tile[partner] = away, home
+                order[mover], order[partner] = order[partner], order[mover]
+                change.set(change + chosen)
+                with when(change < least):
+                    least.set(change)
+                    for holder in loop(0, size):
+                        best[holder] = order[holder]

@@ -21,9 +21,9 @@ from toolchain.netx.stock import Finding, findings_in
 from toolchain.support import hdf5
 
 
-def write(network: Network, path: Path | str, origin: str = "") -> None:
+def write(network: Network, path: Path | str, origin: str = "", *, compress: bool = True) -> None:
     """`origin` is kept in the file: what was assumed in making the network."""
-    hdf5.save(_to_records(network, origin).tree(), path)
+    hdf5.save(_to_records(network, origin).tree(), path, compress)
 
 
 def findings_for(network: Network) -> list[Finding]:

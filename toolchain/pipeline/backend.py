@@ -1,7 +1,7 @@
 """What runs a job (the engine, a cluster of engines, or Lava), and the replay that checks the engine."""
 
 import operator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from functools import partial, reduce
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Literal
 
 from toolchain import lava_bridge
 from toolchain.activity import ProgressBar
-from toolchain.lava_bridge import compat
+from toolchain.lava_bridge import Interpreter, compat
 from toolchain.options import BackendOptions
 from toolchain.pipeline import shards
 from toolchain.pipeline.job import Job
@@ -66,18 +66,28 @@ class Backend(BackendOptions):
                 simulate = partial(engine.simulate, threads=self.threads, early_steps=early_steps(job))
             return job.outcome(simulate(network, inputs, stream=stream, on_trace=on_trace, progress=progress))
 
-    def replay(self, job: Job, progress_bar: ProgressBar) -> ReplayOutcome:
+    @property
+    def _why_no_replay(self) -> str | None:
         if self.name == "lava":
-            return ReplayOutcome(not_run="Lava is the back end, so there is nothing to compare it with")
+            return "Lava is the back end, so there is nothing to compare it with"
         if self.lava_samples == 0:
-            return ReplayOutcome(not_run="--lava-samples is 0")
-        if not compat.is_installed():
-            return ReplayOutcome(not_run="Lava is not installed (see bench setup-lava)")
+            return "--lava-samples is 0"
+        return None if compat.is_installed() else "Lava is not installed (see bench setup-lava)"
+
+    def head_start(self) -> AbstractContextManager[Interpreter | None]:
+        """Lava starts on another core, if a replay will want it."""
+        return nullcontext() if self._why_no_replay else lava_bridge.head_start()
+
+    def replay(
+        self, job: Job, progress_bar: ProgressBar, started: Interpreter | None = None
+    ) -> ReplayOutcome:
+        if why_not := self._why_no_replay:
+            return ReplayOutcome(not_run=why_not)
         try:
             with progress_bar("Replaying on Lava", None):
                 source, stream = job.model.netx_file, job.options.stream
                 replay = lava_bridge.replay(
-                    job.network, job.inputs, self.lava_samples, source=source, stream=stream
+                    job.network, job.inputs, self.lava_samples, source=source, stream=stream, started=started
                 )
         except lava_bridge.NotRunnable as reason:
             return ReplayOutcome(not_run=str(reason))

@@ -48,7 +48,10 @@ def save_run(run: Run, folder: Path) -> None:
 
     pricing, model = run.pricing, run.findings.model
     with staged(folder, FILES) as scratch:
-        netx.write(run.network, scratch / NETWORK_FILE, origin=" ".join(model.notes + model.warnings))
+        # Compressing a large network would take as long as mapping it.
+        netx.write(
+            run.network, scratch / NETWORK_FILE, " ".join(model.notes + model.warnings), compress=False
+        )
         run.outcome.save(scratch / ACTIVITY)
         run.mapping.save(scratch / MAPPING)
         for option, name in PROFILES.items():

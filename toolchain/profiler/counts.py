@@ -8,7 +8,7 @@ from toolchain.activity import Activity
 from toolchain.hardware import Chip, Mapping
 from toolchain.hardware.capacity import RESOURCES, capacity
 from toolchain.network import Network
-from toolchain.profiler.loads import MESSAGES, SYNOPS, Load, loads
+from toolchain.profiler.loads import MESSAGES, SPIKES, SYNOPS, Load, loads
 from toolchain.profiler.timing import Timing, time_steps, timed_raster
 from toolchain.profiler.wiring import Routes, WiredMapping, totals, wire
 
@@ -87,21 +87,29 @@ class Counts(Timing):
 def count(network: Network, activity: Activity, mapping: Mapping, chip: Chip) -> Counts:
     """Exact for any mapping. One that breaks the chip's limits is refused."""
     mapping = wire(network, activity, mapping, chip)
-    routes = mapping.routes
+    routes, steps = mapping.routes, activity.samples * activity.steps
     layers, cores = (
         {field.name: np.zeros(size, np.int64) for field in fields(Tally)}
         for size in (len(network.layers), mapping.slots)
     )
     for index in range(len(network.layers)):
-        for name, values in _per_neuron(network, activity, index).items():
-            layers[name][index] = values.sum()
-            if index in mapping.on_chip:
-                cores[name] += totals(mapping.layers[index], values, mapping.slots)
+        for name, total in _of_layer(network, activity, index).items():
+            layers[name][index] = total
+    for index, homes in mapping.on_chip.items():
+        cores["neurons"] += np.bincount(homes.ravel(), minlength=mapping.slots)
+        cores["state_reads"] += totals(homes, network.layers[index].states, mapping.slots) * steps
+    for tally in layers, cores:
+        tally["updates"] = tally["neurons"] * steps
+        tally["state_writes"] = tally["state_reads"]
     for name, values in _per_route(routes, chip).items():
         layers[name] += totals(routes.layer, values, len(network.layers))
         cores[name] += totals(routes.source, values, mapping.slots)
     raster = timed_raster(mapping)
     of_sources = list(loads(mapping, raster))
+    for load in of_sources:
+        cores["spikes"][load.cores] += load.work[SPIKES, :, -1]
+        cores["synops"][load.cores] += (synops := load.work[SYNOPS, :, -1])
+        cores["graded_synops"][load.cores] += synops * activity.is_graded(network, load.source)
     timing = time_steps(mapping, raster, of_sources)
     return Counts(
         samples=activity.samples,
@@ -115,18 +123,15 @@ def count(network: Network, activity: Activity, mapping: Mapping, chip: Chip) ->
     )
 
 
-def _per_neuron(network: Network, activity: Activity, index: int) -> dict[str, np.ndarray]:
-    layer, steps = network.layers[index], activity.samples * activity.steps
-    received = [(p.source, p.synops(activity.events_of(p.source))) for p in layer.projections]
-    none, states = np.zeros(layer.size, np.int64), layer.states.astype(np.int64) * steps
+def _of_layer(network: Network, activity: Activity, index: int) -> dict[str, int]:
+    layer = network.layers[index]
+    received = [(p.source, np.vdot(activity.events_of(p.source), p.fan_out)) for p in layer.projections]
     return {
-        "neurons": none + 1,
-        "updates": none + steps,
-        "spikes": activity.events[index],
-        "synops": sum((ops for _, ops in received), none),
-        "graded_synops": sum((ops for source, ops in received if activity.is_graded(network, source)), none),
-        "state_reads": states,
-        "state_writes": states,
+        "neurons": layer.size,
+        "spikes": activity.events[index].sum(),
+        "synops": sum(ops for _, ops in received),
+        "graded_synops": sum(ops for source, ops in received if activity.is_graded(network, source)),
+        "state_reads": int(layer.states.sum()) * activity.samples * activity.steps,
     }
 
 

@@ -12,6 +12,8 @@ from toolchain.hardware.capacity import OUTPUT_AXONS, RESOURCES, capacity, check
 from toolchain.network import Network
 from toolchain.profiler.growth import Growth
 from toolchain.profiler.reach import stored_projections
+from toolchain.profiler.traffic import Traffic
+from toolchain.raster import in_bit_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,8 @@ def wire(network: Network, activity: Activity, mapping: Mapping, chip: Chip) -> 
         return mapping
     mapping, stored = Mapping.checked(mapping.layers, network, chip), stored_projections(network, chip)
     growths = [[*map(Growth, projections)] for projections in stored]
-    usage = np.zeros((len(RESOURCES), mapping.slots), np.int64)
+    usage, limits = np.zeros((len(RESOURCES), mapping.slots), np.int64), capacity(chip)
+    traffic = {index: Traffic(activity.events[index], cores) for index, cores in mapping.on_chip.items()}
     found = [np.zeros((5, 0), np.int64)]
     for core, parts in parts_by_core(mapping):
         reaches = [(g.stored.source, g.reach(held)) for index, held in parts.items() for g in growths[index]]
@@ -60,27 +63,21 @@ def wire(network: Network, activity: Activity, mapping: Mapping, chip: Chip) -> 
             sum(reach.synapse_words for _, reach in reaches),
             sum(reach.input_axons for _, reach in reaches),
         )
-        check_fit(network, chip, list(parts), f"core {core}", usage[:, core])
-        for layer in sorted({source for source, _ in reaches} & mapping.on_chip.keys()):
-            senders = union([reach.sources for source, reach in reaches if source == layer])
-            found.append(_routes_into(core, layer, senders, mapping, activity))
+        if (usage[:, core] > limits).any():
+            check_fit(network, chip, list(parts), f"core {core}", usage[:, core])
+        for layer in sorted({source for source, _ in reaches} & traffic.keys()):
+            for source, reach in reaches:
+                if source == layer:
+                    traffic[layer].hear(reach.sources)
+            senders, axons, messages = traffic[layer].next_receiver()
+            ones = np.ones_like(senders)
+            found.append(np.array([layer * ones, senders, core * ones, axons, messages[:, -1]]))
     routes = Routes(*np.concatenate(found, axis=1))
     usage[OUTPUT_AXONS] = totals(routes.source, routes.axons, mapping.slots)
-    for core in np.flatnonzero(usage[OUTPUT_AXONS] > capacity(chip)[OUTPUT_AXONS])[:1]:
+    for core in np.flatnonzero(usage[OUTPUT_AXONS] > limits[OUTPUT_AXONS])[:1]:
         layers = np.unique(routes.layer[routes.source == core]).tolist()
         check_fit(network, chip, layers, f"core {core}", usage[:, core])
     return WiredMapping(mapping.layers, mapping.cores_per_chip, (network, activity, chip), usage, routes)
-
-
-def _routes_into(
-    core: int, layer: int, senders: np.ndarray, mapping: Mapping, activity: Activity
-) -> np.ndarray:
-    """The fields of `Routes`, as rows, for those neurons of a layer that have a target on the core."""
-    homes = mapping.layers[layer].ravel().take(senders).astype(np.intp)
-    axons, messages = np.bincount(homes), totals(homes, activity.events[layer].ravel().take(senders))
-    sources = np.flatnonzero(axons)
-    ones = np.ones_like(sources)
-    return np.array([layer * ones, sources, core * ones, axons[sources], messages[sources]])
 
 
 def totals(owners: np.ndarray, counts: np.ndarray, size: int = 0) -> np.ndarray:
@@ -88,16 +85,13 @@ def totals(owners: np.ndarray, counts: np.ndarray, size: int = 0) -> np.ndarray:
     return np.bincount(owners.ravel(), counts.ravel(), size).astype(np.int64)
 
 
-def union(sets: list[np.ndarray]) -> np.ndarray:
-    return sets[0] if len(sets) == 1 else np.unique(np.concatenate(sets))
-
-
 def parts_by_core(mapping: Mapping) -> list[tuple[int, dict[int, np.ndarray]]]:
-    """Each core in use, with the flat indices of the neurons that it holds of each layer."""
+    """Each core in use, with the neurons that it holds of each layer, by their rising `bit_of`."""
     parts: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for index, cores in mapping.on_chip.items():
-        used, order = mapping.layer_cores[index], np.argsort(cores, axis=None, kind="stable")
-        starts = np.searchsorted(cores.ravel()[order], used)
+        used, homes = mapping.layer_cores[index], in_bit_order(cores)
+        order = np.argsort(homes, kind="stable")
+        starts = np.searchsorted(homes[order], used)
         for core, neurons in zip(used.tolist(), np.split(order, starts[1:]), strict=True):
             parts[core][index] = neurons
     return sorted(parts.items())

@@ -54,22 +54,22 @@ def opened(path: Path | str) -> Iterator[tuple[h5py.File, BinaryIO]]:
                 yield file, raw
 
 
-def save(tree: Tree, path: Path | str) -> None:
+def save(tree: Tree, path: Path | str, compress: bool = True) -> None:
     # Built in memory: HDF5 itself would meet a full disk only while closing, where it cannot recover.
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
-        _fill(file, tree)
+        _fill(file, tree, compress)
     with atomic(path) as scratch:
         scratch.write_bytes(image.getbuffer())
 
 
-def _fill(group: h5py.Group, tree: Tree) -> None:
+def _fill(group: h5py.Group, tree: Tree, compress: bool) -> None:
     for name, value in tree.items():
         if isinstance(value, dict):
-            _fill(group.create_group(name), value)
+            _fill(group.create_group(name), value, compress)
         elif isinstance(value, str):
             group.create_dataset(name, data=np.bytes_(value.encode()))
-        elif np.size(value) > 1024:
+        elif compress and np.size(value) > 1024:
             group.create_dataset(name, data=value, compression="gzip", shuffle=True)
         else:
             group.create_dataset(name, data=value)

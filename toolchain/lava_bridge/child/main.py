@@ -23,11 +23,12 @@ def main(connection: Connection, folder: str) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # a layer takes some twenty descriptors
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files if most_files > 0 else 10_240, most_files))
     sys.setrecursionlimit(20_000)  # Lava's compiler recurses along the graph
-    request = connection.recv()
-    if isinstance(request, CpuRequest) and not request.stock:
+    request = connection.recv()  # None for a head start, which is for Lava's CPU backend with our sums
+    if request is None or (isinstance(request, CpuRequest) and not request.stock):
         stand_in("scipy.signal")  # half of the start-up, and only the stock conv uses it
     adapt_runtime()
     _make_runtime_safe()
+    request = request or connection.recv()
     if isinstance(request, CpuRequest):
         _serve(request, connection)
     else:
