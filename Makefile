@@ -24,7 +24,8 @@ kernels: .venv/.ready
 	$(BIN)/python -c "import toolchain; toolchain.run(samples=2, lava_samples=0).result"
 
 speed: .venv/.ready
-	$(BIN)/bench speed
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[speed]"
+	$(BIN)/bench speed --tables all
 
 .venv/.ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv

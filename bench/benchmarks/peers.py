@@ -1,200 +1,126 @@
-"""A network in the torch simulators, in floating point and counting nothing.
+"""Seconds per sample for each peer, at the best of a workload's batch sizes."""
 
-Each peer gets every advantage that a careful user would give it: no gradients, channels last, a held
-input's first layer computed once, and a simpler neuron wherever ours has more than it can express.
-
-So all three fire plain spikes in place of signed ones, and only SLAYER has delays and sigma-delta neurons.
-`torch.compile` is not used, since it needs a C++ compiler.
-"""
-
-from collections.abc import Callable
-from functools import partial
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from importlib.util import find_spec
 
 import numpy as np
-import snntorch
 import torch
-from spikingjelly.activation_based import neuron as jelly
-from torch import Tensor
-from torch.nn import functional
 
-from toolchain.lava_bridge.compat import import_slayer
-from toolchain.network import FULL_DECAY, INPUT, Cuba, Layer, Network, Projection, Subtractive
-from toolchain.twin.sums import weigh
+from bench.benchmarks.compiled import Step, compiling
+from bench.benchmarks.timing import quickest
+from bench.benchmarks.workloads import Workload
+from toolchain.support.memory import keeping_freed_memory
+from toolchain.twin.sums import in_fast_layout, without_denormals
 
-Step = Callable[[Tensor], Tensor]
-Simulator = Callable[[Tensor, int], Tensor]
-"""Takes (samples, *shape, steps or 1) and the steps. Gives the last layer's output, summed over time."""
+OUT_OF_THE_RACE = 2  # a peer that takes this many times as long as the best tries no other batch
+STREAM_PIECES = 16
+MOST_STEPS = 300  # a peer's steps all cost the same, so a longer sample is cut and its time scaled up
 
-
-def _tensor(values: np.ndarray) -> Tensor:
-    return torch.tensor(values, dtype=torch.float32)
+Peer = Callable[[Workload, np.ndarray, int], AbstractContextManager[Callable[[], object]]]
+"""Takes a batch of inputs and the steps, and lends a call that simulates them, compiled already."""
 
 
-def _per_channel(layer: Layer, values: np.ndarray) -> np.ndarray:
-    return layer.spread(values).reshape(layer.shape[0], -1).mean(axis=1)
+@dataclass(frozen=True)
+class PeerSpeed:
+    seconds: float
+    batch: int
 
 
-def _unit(layer: Layer) -> np.ndarray:
-    """Per channel, what 1.0 stands for. It is the threshold, since peers have one threshold a layer."""
-    if layer.neuron.codes_changes or layer.neuron.is_readout:
-        return np.full(layer.shape[0], 64.0)
-    return _per_channel(layer, layer.neuron.threshold) + 1 / 128  # firing strictly above it
+def time_peers(workload: Workload, threads: int, eager: bool) -> dict[str, PeerSpeed]:
+    torch.set_num_threads(threads)
+    speeds: dict[str, PeerSpeed] = {}
+    sample_steps, workload = workload.steps, _in_pieces(workload) if workload.stream else workload
+    steps = min(workload.steps, MOST_STEPS)
+    with torch.no_grad(), without_denormals(), keeping_freed_memory():
+        for name, peer in _peers(workload, threads, eager).items():
+            for batch in workload.batches:
+                inputs = workload.inputs[np.arange(batch) % len(workload.inputs), ..., :steps]
+                with peer(workload, inputs, steps) as simulate:
+                    speed = PeerSpeed(quickest(simulate) / (batch * steps) * sample_steps, batch)
+                if name not in speeds or speed.seconds < speeds[name].seconds:
+                    speeds[name] = speed
+                if speed.seconds > OUT_OF_THE_RACE * min(each.seconds for each in speeds.values()):
+                    break
+    return speeds
 
 
-def _weight(layer: Layer, projection: Projection) -> Tensor:
-    scale = 2.0**projection.exponent / _unit(layer)
-    return _tensor((projection.weight.T * scale).T).contiguous()
+def _in_pieces(stream: Workload) -> Workload:
+    """A peer may run pieces of a stream side by side, as if they were independent."""
+    pieces = np.split(np.concatenate(list(stream.inputs), axis=-1), STREAM_PIECES, axis=-1)
+    return replace(stream, inputs=np.stack(pieces), steps=pieces[0].shape[-1])
 
 
-def _bias(layer: Layer) -> Tensor:
-    return _tensor(_per_channel(layer, layer.neuron.bias) / _unit(layer))
+def _peers(workload: Workload, threads: int, eager: bool) -> dict[str, Peer]:
+    """The likely winners come first."""
+    precisions = ["float32", "bfloat16"] if workload.is_graded or _bfloat16_can_win() else ["float32"]
+    compiled = _cnn if workload.cnn else _inductor
+    peers: dict[str, Peer] = {f"torch.compile {each}": partial(compiled, each) for each in precisions}
+    if workload.is_graded:
+        return peers
+    if find_spec("jax"):
+        from bench.benchmarks import scanned
+
+        scanned.use_threads(threads)
+        if scanned.can_express(workload.network):
+            peers |= {f"JAX {each}": partial(_jax, each) for each in precisions}
+    if eager:
+        from bench.benchmarks.eager import LIBRARIES
+
+        simulators = {name: build(workload.network) for name, build in LIBRARIES.items()}
+        peers |= {name: partial(_eager, simulate) for name, simulate in simulators.items() if simulate}
+    return peers
 
 
-def _kept(layer: Layer) -> tuple[float, float]:
-    """The shares of the current and of the voltage that outlast a step."""
-    current, voltage = (layer.neuron.parameters[name].mean() for name in ("current_decay", "voltage_decay"))
-    return 1 - current / FULL_DECAY, 1 - voltage / FULL_DECAY
+@cache
+def _bfloat16_can_win() -> bool:
+    """A CPU without its instructions takes several times as long for a conv."""
+    seconds = []
+    for precision in torch.float32, torch.bfloat16:
+        grids = in_fast_layout(torch.ones(4, 64, 16, 16, dtype=precision))
+        seconds.append(quickest(partial(torch.nn.Conv2d(64, 64, 3, dtype=precision), grids)))
+    return seconds[1] < OUT_OF_THE_RACE * seconds[0]
 
 
-def _snntorch_neurons(layer: Layer) -> Step:
-    current, voltage = _kept(layer)
-    reset = layer.neuron.entry_in({Cuba: "zero", Subtractive: "subtract"}, "the benchmark")
-    model = partial(snntorch.Synaptic, current) if current else snntorch.Leaky
-    neurons = model(voltage, reset_mechanism=reset).eval()
-    return lambda drive: neurons(drive)[0]
+def _step(workload: Workload) -> Step:
+    return Step(workload.network, is_held=workload.inputs.shape[-1] < workload.steps)
 
 
-def _jelly_neurons(layer: Layer) -> Step:
-    current, voltage = _kept(layer)
-    reset = layer.neuron.entry_in({Cuba: 0.0, Subtractive: None}, "the benchmark")
-    if current:
-        return jelly.CUBALIFNode(current, voltage, 1.0, reset).eval()
-    if voltage == 1:
-        return jelly.IFNode(1.0, reset).eval()
-    return jelly.LIFNode(max(1 / (1 - voltage), 1.001), False, 1.0, reset).eval()
+def _frames(inputs: np.ndarray, precision: str) -> list[torch.Tensor]:
+    values = torch.tensor(inputs, dtype=getattr(torch, precision))
+    return [in_fast_layout(frame.contiguous()) for frame in values.unbind(-1)]
 
 
-def _readout(layer: Layer) -> Step:
-    kept, states = _kept(layer), [0.0, 0.0]
-
-    def step(drive: Tensor) -> Tensor:
-        for index, share in enumerate(kept):
-            drive = states[index] = share * states[index] + drive  # type: ignore[call-overload]
-        return drive
-
-    return step
+@contextmanager
+def _inductor(precision: str, workload: Workload, inputs: np.ndarray, steps: int) -> Iterator[Callable]:
+    step, frames = _step(workload).to(getattr(torch, precision)).eval(), _frames(inputs, precision)
+    with compiling(step) as compiled:
+        step.simulate(frames[:1], 1, compiled)
+        yield partial(step.simulate, frames, steps, compiled)
 
 
-def _synapses(layer: Layer, projection: Projection) -> Step:
-    weight = _weight(layer, projection)
-    bias = _bias(layer) if projection is layer.projections[0] and layer.neuron.bias.any() else None
-    if not projection.is_dense:
-        weight = weight.contiguous(memory_format=torch.channels_last)
-
-    return partial(weigh, projection, weight=weight, bias=bias)
-
-
-def _stepwise(neurons_of: Callable[[Layer], Step], network: Network) -> Simulator | None:
-    """A step at a time through all layers. Neither library has per-neuron delays, so both are spared them."""
-    if any(layer.neuron.codes_changes for layer in network.layers):
-        return None
-    synapses = [[(p.source, _synapses(layer, p)) for p in layer.projections] for layer in network.layers]
-    if not synapses[0]:
-        synapses[0] = [(INPUT, partial(torch.mul, other=1 / _unit(network.layers[0]).mean()))]
-
-    def simulate(inputs: Tensor, steps: int) -> Tensor:
-        layers = [(_readout if layer.neuron.is_readout else neurons_of)(layer) for layer in network.layers]
-        frames = inputs.movedim(-1, 0)
-        layout = torch.channels_last if frames.ndim == 5 else torch.contiguous_format
-        events: dict[int, Tensor] = {}
-        drives: dict[int, Tensor] = {}
-        total = torch.zeros(())
-        for step in range(steps):
-            if step < len(frames):
-                events[INPUT] = frames[step].contiguous(memory_format=layout)
-            for index, neurons in enumerate(layers):
-                if index > 0 or step < len(frames) or len(synapses[0]) > 1:
-                    first, *others = (
-                        weighed(events[source]) for source, weighed in synapses[index] if source in events
-                    )
-                    drives[index] = sum(others, first)
-                events[index] = neurons(drives[index])
-            total = total + events[len(layers) - 1]
-        return total
-
-    return simulate
+@contextmanager
+def _cnn(precision: str, workload: Workload, inputs: np.ndarray, steps: int) -> Iterator[Callable]:
+    cnn = copy.deepcopy(workload.cnn).to(getattr(torch, precision), memory_format=torch.channels_last)
+    (images,) = _frames(inputs / np.abs(inputs).max(), precision)
+    with compiling(cnn) as compiled:
+        compiled(images)
+        yield partial(compiled, images)
 
 
-def _slayer_layer(network: Network, index: int) -> Callable[[dict[int, Tensor], int], Tensor]:
-    slayer, layer, neuron = import_slayer(), network.layers[index], network.layers[index].neuron
-    forward = [(p, _slayer_synapses(layer, p)) for p in network.feedforward(index)]
-    loops = [_slayer_synapses(layer, p) for p in network.feedback(index)]
-    bias = _bias(layer).reshape(-1, *[1] * len(layer.shape)) if neuron.bias.any() else None
-    delay = _tensor(_per_channel(layer, layer.delay)) if layer.delay.any() else None
+@contextmanager
+def _jax(precision: str, workload: Workload, inputs: np.ndarray, steps: int) -> Iterator[Callable]:
+    from bench.benchmarks.scanned import compile_scan
 
-    def run(events: dict[int, Tensor], steps: int) -> Tensor:
-        parts = [weighed(_slayer_pooled(events[p.source], p)) for p, weighed in forward]
-        drive = sum(parts[1:], parts[0]) if parts else events[INPUT] / _unit(layer).mean()
-        drive = drive.expand(*drive.shape[:-1], steps)
-        if neuron.codes_changes:
-            level = slayer.dendrite.Sigma()(drive) if neuron.ports else drive
-            if neuron.ports and not neuron.is_readout:
-                level = functional.relu(level if bias is None else level + bias)
-            output = (
-                level if neuron.is_readout else slayer.axon.Delta(neuron.threshold.mean() / 64, 4096)(level)
-            )
-        else:
-            drive = drive if bias is None else drive + bias
-            decays = (1 - share for share in _kept(layer))
-            neurons = slayer.neuron.cuba.Neuron(1.0, *decays, persistent_state=bool(loops))
-            if loops:
-                output = slayer.utils.recurrent.custom_recurrent(drive, neurons, loops[0])
-            else:
-                output = neurons.dynamics(drive)[1] if neuron.is_readout else neurons(drive)
-        if delay is None:
-            return output
-        axons = slayer.axon.Delay()
-        axons.delay.data, axons.init = delay, True
-        return axons(output)
-
-    return run
+    yield compile_scan(_step(workload), inputs, steps, precision)
 
 
-def _slayer_pooled(events: Tensor, projection: Projection) -> Tensor:
-    if projection.pool != (1, 1):
-        events = functional.avg_pool3d(events, (*projection.pool, 1), divisor_override=1)
-    return events.flatten(1, -2) if projection.is_dense else events
-
-
-def _slayer_synapses(layer: Layer, projection: Projection) -> torch.nn.Module:
-    synapse, (outputs, inputs, *kernel) = import_slayer().synapse, projection.weight.shape
-    geometry = projection.stride, projection.padding, projection.dilation, projection.groups
-    if projection.is_dense:
-        module = synapse.Dense(inputs, outputs)
-    else:
-        module = synapse.Conv(inputs * projection.groups, outputs, kernel, *geometry)
-    module.weight.data = _weight(layer, projection).reshape(module.weight.shape)
-    module.pre_hook_fx = lambda weight: weight  # they are quantised already
-    return module
-
-
-def _slayer(network: Network) -> Simulator:
-    """A layer at a time over all steps, as SLAYER's blocks run."""
-    layers = [_slayer_layer(network, index) for index in range(len(network.layers))]
-    first = network.layers[0]
-    fed_events = bool(first.projections) and first.neuron.codes_changes
-
-    def simulate(inputs: Tensor, steps: int) -> Tensor:
-        events = {INPUT: inputs / 4096 if fed_events else inputs}
-        for index, layer in enumerate(layers):
-            events[index] = layer(events, steps)
-        return events[len(layers) - 1].sum(dim=-1)
-
-    return simulate
-
-
-PEERS: dict[str, Callable[[Network], Simulator | None]] = {
-    "SLAYER": _slayer,
-    "SpikingJelly": partial(_stepwise, _jelly_neurons),
-    "snnTorch": partial(_stepwise, _snntorch_neurons),
-}
+@contextmanager
+def _eager(simulate: Callable, workload: Workload, inputs: np.ndarray, steps: int) -> Iterator[Callable]:
+    if workload.stream:  # it is batched along time
+        inputs, steps = np.concatenate(list(inputs), axis=-1)[None], len(inputs) * steps
+    with torch.inference_mode():
+        yield partial(simulate, torch.tensor(inputs, dtype=torch.float32), steps)

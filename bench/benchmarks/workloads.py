@@ -7,22 +7,31 @@
 - recurrent: 700-256-20 with a loop and random weights at T = 100, on 5% random spikes.
 - satellite, eurosat, seizure: the shipped models, on rendered frames, photographs and filtered noise.
 - vgg16-sparse, vgg16-dense: random weights at T = 16, firing at 5% and 25%, on photographs.
+
+These are graded, take one step, and run on photographs:
+
+- resnet18, mobilenetv2: timm's ImageNet models, converted, and raced against the CNNs themselves.
+- eurosat-optimized: the shipped thin network.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from sklearn import datasets
 
 from toolchain import data, engine, load_model, netx
-from toolchain.network import Cuba, Layer, Network, Projection, Subtractive
+from toolchain.network import Cuba, Graded, Layer, Network, Projection, Subtractive
+from toolchain.support.errors import refusing, require
 
 VGG16 = 64, 64, "pool", 128, 128, "pool", 256, 256, 256, "pool", 512, 512, 512, "pool", 512, 512, 512, "pool"
+RESNET18, MOBILENETV2 = "resnet18.a1_in1k", "mobilenetv2_100.ra_in1k"
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,13 @@ class Workload:
     network: Network
     inputs: np.ndarray  # (samples, *input shape, steps or 1)
     steps: int
+    batches: tuple[int, ...] = (16, 64)  # that the peers try
     stream: bool = False
+    cnn: Any = None  # the torch module that the network was converted from
+
+    @property
+    def is_graded(self) -> bool:
+        return all(isinstance(layer.neuron, Graded) for layer in self.network.layers)
 
 
 def _intel(name: str) -> Path:
@@ -46,12 +61,12 @@ def _drive(frame: str, samples: int, spread: int) -> np.ndarray:
 
 def pilotnet_lif() -> Workload:
     network = netx.read(_intel("gts/pilotnet_lif/network.net"))
-    return Workload(network, _drive("gts/pilotnet_lif/image.npy", 128, 2).astype(np.int32), 16)
+    return Workload(network, _drive("gts/pilotnet_lif/image.npy", 128, 2).astype(np.int32), 16, (4, 16))
 
 
 def pilotnet_sigma_delta() -> Workload:
     network = netx.read(_intel("gts/pilotnet_sdnn/network.net"))
-    return Workload(network, _drive("gts/pilotnet_sdnn/input.npy", 256, 1).astype(np.int32), 1, stream=True)
+    return Workload(network, _drive("gts/pilotnet_sdnn/input.npy", 256, 1).astype(np.int32), 1, (4, 16), True)
 
 
 def mnist() -> Workload:
@@ -61,14 +76,14 @@ def mnist() -> Workload:
         [(0, 0), (4, 4), (4, 4)],
     )
     inputs = data.encode(data.open_data(digits.reshape(-1, 784), network), network, kind="direct")
-    return Workload(network, inputs.read(0, inputs.samples), inputs.steps)
+    return Workload(network, inputs.read(0, inputs.samples), inputs.steps, (256, 1024))
 
 
 def ntidigits() -> Workload:
     spoken = np.load(_intel("gts/ntidigits/input.npy")).astype(np.int8)
     inputs = np.stack([np.roll(spoken, (sample % 5 - 2, 37 * sample), (0, 1)) for sample in range(64)])
     network = netx.read(_intel("gts/ntidigits/ntidigits.net"))
-    return Workload(network, inputs.reshape(64, *network.input_shape, -1), spoken.shape[-1])
+    return Workload(network, inputs.reshape(64, *network.input_shape, -1), spoken.shape[-1], (64, 256))
 
 
 def _weights(rng: np.random.Generator, *shape: int) -> np.ndarray:
@@ -87,10 +102,10 @@ def recurrent() -> Workload:
         (20,), Cuba(0, 1024, 410, output="voltage"), (Projection(0, (256,), _weights(rng, 20, 256)),)
     )
     spikes = rng.random((1024, 700, 100), np.float32) < 0.05
-    return Workload(Network((700,), (hidden, output)), spikes.astype(np.int8), 100)
+    return Workload(Network((700,), (hidden, output)), spikes.astype(np.int8), 100, (256, 1024))
 
 
-def _photographs(samples: int, size: int) -> np.ndarray:
+def photographs(samples: int, size: int) -> np.ndarray:
     """Crops of scikit-learn's two photographs, as RGB in [0, 1]."""
     rng, photos = np.random.default_rng(0), datasets.load_sample_images().images
     corners = rng.integers(0, 427 - size, (samples, 2))
@@ -101,7 +116,7 @@ def _photographs(samples: int, size: int) -> np.ndarray:
 def vgg16(rate: float) -> Workload:
     """Full width at 64x64 with random weights, each layer's threshold set for `rate` spikes a step."""
     rng, steps = np.random.default_rng(0), 16
-    inputs = np.rint(64 * _photographs(16, 64) - 32).astype(np.int32)[..., None]
+    inputs = np.rint(64 * photographs(16, 64) - 32).astype(np.int32)[..., None]
     layers: list[Layer] = []
     events, pool = inputs[:2], (1, 1)
     for width in (*VGG16, "dense", "dense"):
@@ -118,7 +133,7 @@ def vgg16(rate: float) -> Workload:
         pool = (1, 1)
     readout = Projection(len(layers) - 1, (4096,), _weights(rng, 10, 4096))
     layers.append(Layer((10,), Cuba(output="voltage"), (readout,)))
-    return Workload(Network((3, 64, 64), tuple(layers)), inputs, steps)
+    return Workload(Network((3, 64, 64), tuple(layers)), inputs, steps, (4, 8))
 
 
 def _firing_at(
@@ -133,10 +148,33 @@ def _firing_at(
     return neuron, spikes
 
 
-def _shipped(name: str, source: Callable[[Network], object]) -> Workload:
-    network = load_model(name)
+def _encoded(model: str | Path, source: Callable[[Network], object], batches: tuple[int, ...]) -> Workload:
+    network = load_model(model)
     inputs = data.encode(data.open_data(source(network), network), network)
-    return Workload(network, inputs.read(0, min(inputs.samples, 1024)), inputs.steps)
+    return Workload(network, inputs.read(0, min(inputs.samples, 1024)), inputs.steps, batches)
+
+
+def pretrained(name: str) -> tuple[Path, Any]:
+    """The NetX file of a model of timm's, and that model. It is downloaded and converted once."""
+    require("timm", extra="speed")
+    import timm
+
+    from toolchain.conversion import convert
+
+    with refusing("its weights could not be had", Exception):  # the hub's client raises many kinds
+        cnn = timm.create_model(name, pretrained=True).eval()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "snn-toolchain")
+    path = cache / f"{name}-{metadata.version('snn-toolchain')}.net"
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        mean, std = cnn.pretrained_cfg["mean"], cnn.pretrained_cfg["std"]
+        convert(cnn, photographs(32, 224), mean=mean, std=std).save(path)
+    return path, cnn
+
+
+def _imagenet(name: str, batches: tuple[int, ...]) -> Workload:
+    path, cnn = pretrained(name)
+    return replace(_encoded(path, lambda _: photographs(32, 224), batches), cnn=cnn)
 
 
 def _brain_waves(network: Network) -> np.ndarray:
@@ -159,9 +197,12 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "mnist": mnist,
     "ntidigits": ntidigits,
     "recurrent": recurrent,
-    "satellite": partial(_shipped, "satellite", lambda _: "satellite"),
-    "eurosat": partial(_shipped, "eurosat", lambda _: _photographs(64, 64)),
-    "seizure": partial(_shipped, "seizure", _brain_waves),
+    "satellite": partial(_encoded, "satellite", lambda _: "satellite", (16, 64)),
+    "eurosat": partial(_encoded, "eurosat", lambda _: photographs(64, 64), (4, 16)),
+    "seizure": partial(_encoded, "seizure", _brain_waves, (64, 256)),
     "vgg16-sparse": partial(vgg16, 0.05),
     "vgg16-dense": partial(vgg16, 0.25),
+    "resnet18": partial(_imagenet, RESNET18, (2, 8)),
+    "mobilenetv2": partial(_imagenet, MOBILENETV2, (1, 4)),
+    "eurosat-optimized": partial(_encoded, "eurosat_optimized", lambda _: photographs(256, 64), (16, 64)),
 }
