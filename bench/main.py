@@ -4,6 +4,8 @@ A sub-command is the function `command` in the module of its name. It imports wh
 inside that function, so that `bench --help` stays quick.
 """
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -55,6 +57,9 @@ for module in (
 def main() -> None:
     # Unwinding, where the default is to die on the spot, lets scratch files and children be cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The libraries make many lasting objects. Searching them for garbage takes a sixth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     console.explained.clear()
     try:
         app()

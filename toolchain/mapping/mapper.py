@@ -91,7 +91,7 @@ def cut_into_cores(
     return fewest
 
 
-def load_mapping(path: Path | str, network: Network, chip: Chip) -> Mapping:
+def load_mapping(path: Path | str, network: Network, chip: Chip, activity: Activity | None = None) -> Mapping:
     """Read arrays `layer0`, `layer1`, ... of core numbers, and check them against the chip's limits."""
     if not Path(path).is_file():
         raise InputError(f"no mapping file {path}")
@@ -103,7 +103,7 @@ def load_mapping(path: Path | str, network: Network, chip: Chip) -> Mapping:
         )
     try:
         mapping = Mapping.checked([arrays[name] for name in names], network, chip)
-        return wire(network, assumed_activity(network), mapping, chip)
+        return wire(network, activity or assumed_activity(network), mapping, chip)
     except InputError as error:
         raise type(error)(f"{path}: {error}") from None
 

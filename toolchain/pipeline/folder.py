@@ -96,7 +96,7 @@ def load_run(folder: str | Path, data: Any = None, **options: Any) -> Run:
     network = netx.read(folder / NETWORK_FILE)
     seconds, outcome = kept.pop("seconds"), Outcome.load(folder / ACTIVITY, network)
     run = Run(network, outcome, Findings(**kept), pricing, seconds, folder)
-    run.mapping, run.result = load_mapping(folder / MAPPING, network, pricing.chip), result
+    run.mapping, run.result = load_mapping(folder / MAPPING, network, pricing.chip, run.activity), result
     if "faults" not in result:
         run.findings = replace(run.findings, faults=find_faults(network, run.activity, None))
     if data is not None or options:

@@ -37,7 +37,7 @@ class Pricing(Assumptions, MappingOptions):
 
     def map(self, network: Network, activity: Activity | None = None) -> Mapping:
         if self.mapping is not None:
-            return load_mapping(self.mapping, network, self.chip)
+            return load_mapping(self.mapping, network, self.chip, activity)
         return map_network(
             network,
             self.chip,

@@ -39,7 +39,7 @@ class StoredProjection:
         rows, columns = (axis.reads() for axis in self.axes)
         rows, columns = rows[:, None, :, None], columns[:, None]
         reads = np.where((rows < 0) | (columns < 0), -1, rows * self.axes[1].inputs + columns)
-        self.reads = reads.reshape(-1, self.nonzero.shape[1]).astype(np.int32)
+        self.reads = reads.reshape(-1, self.nonzero.shape[1]).astype(np.int32, order="C")
         """The input pixel that each [output pixel, tap] reads, or -1 for none."""
         self.group_of = np.pad(
             np.arange(outputs) // (outputs // self.groups), projection.unfed, constant_values=-1
