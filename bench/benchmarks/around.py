@@ -126,7 +126,7 @@ def _calls() -> Iterator[tuple[str, list[Cost]]]:
     twin = Twin(satellite.network)
 
     def train(scale: int) -> None:
-        twin(satellite.inputs[: 32 * scale], satellite.steps).outputs.square().mean().backward()
+        twin(satellite.inputs[: 32 * scale], satellite.steps).outputs().square().mean().backward()
 
     yield "The twin, forward and back on 32 frames", timed(train)
 

@@ -134,9 +134,8 @@ class Step(nn.Module):
     def __init__(self, network: Network, is_held: bool) -> None:
         super().__init__()
         layers, self.output = network.layers, network.output_index
-        self.neurons: Any = nn.ModuleList(
-            layer.neuron.entry_in(_NEURONS, "the benchmark")(layer) for layer in layers
-        )
+        neurons: list[Any] = [layer.neuron.entry_in(_NEURONS, "the benchmark")(layer) for layer in layers]
+        self.neurons = nn.ModuleList(neurons)
         self.synapses: Any = nn.ModuleList(
             nn.ModuleList(Synapses(layer, p) for p in layer.projections) for layer in layers
         )
@@ -145,7 +144,7 @@ class Step(nn.Module):
         self.input_scale = float(1 / unit(layers[0]).mean())
         # Each layer's states, and last the sum of the outputs.
         self.shapes = [layer.shape for layer in (*layers, network.output_layer)]
-        self.start = [*(dict(neurons.start) for neurons in self.neurons), {"total": torch.zeros(1)}]
+        self.start = [*(dict(each.start) for each in neurons), {"total": torch.zeros(1)}]
         for index in self.looped:
             self.start[index]["sent"] = torch.zeros(1)
 
