@@ -109,7 +109,11 @@ def time_stock(network: Network, inputs: Inputs, *, source: Source = None) -> fl
     """
     loading, _ = choose_loading(network, source)
     is_binary = np.isin(inputs.read(0, 1), (0, 1)).all()
-    options = {"stock": True, "records": False, "input_bits": 0 if is_binary else CpuRequest.input_bits}
+    options: dict[str, Any] = {
+        "stock": True,
+        "records": False,
+        "input_bits": 0 if is_binary else CpuRequest.input_bits,
+    }
     with _running(network, loading, source, inputs.steps, True, **options) as (_, run_period):
         return sum(run_period(inputs.read(number, number + 1)) for number in range(inputs.samples))
 

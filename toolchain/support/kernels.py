@@ -89,9 +89,10 @@ def _body(_: Any, name: Any, arguments: Any) -> Any:
 
 def _argument(context: Any, kind: Any, value: ir.Value) -> Any:
     builder = BUILDER.get()
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, types.Tuple | types.UniTuple):
         return [
-            _argument(context, *each) for each in zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+            _argument(context, *each)
+            for each in zip(kind.types, cgutils.unpack_tuple(builder, value), strict=True)
         ]
     if not isinstance(kind, types.Array):
         return _number(value)
