@@ -63,6 +63,10 @@ def test_what_is_no_stock_chain_is_refused():
 
 def test_a_write_to_the_readout_is_an_error_and_no_hang(intel_networks):
     script = f"""
+from toolchain.lava_bridge import compat
+compat.stand_in("scipy.signal")  # this and torch are slow to import, and play no part
+stock = compat.import_netx(with_torch=False)
+compat.import_netx = lambda: stock
 from toolchain.lava_bridge import dropin as netx
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2SimCfg

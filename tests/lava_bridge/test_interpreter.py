@@ -19,7 +19,7 @@ from toolchain.activity import Inputs
 from toolchain.lava_bridge.interpreter import Interpreter
 from toolchain.lava_bridge.request import CpuRequest
 from toolchain.network import INPUT, Cuba, Layer, Network, Projection
-from toolchain.support.errors import CheckFailed
+from toolchain.support.errors import CheckFailed, InputError
 
 NETWORK = Network((2,), (Layer((2,), Cuba(1), (Projection(INPUT, (2,), 2 * np.eye(2)),)),))
 ENDLESS = Inputs(10**9, 4, lambda *_: np.ones((1, 2, 4), int))
@@ -102,3 +102,9 @@ def test_a_full_disk_is_named(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
     with pytest.raises(lava_bridge.NotRunnable, match=r"too full .* set TMPDIR"):
         lava_bridge.simulate(NETWORK, ENDLESS)
+
+
+def test_a_head_start_that_is_not_used_leaves_nothing_behind():
+    with pytest.raises(InputError), lava_bridge.head_start() as lava:
+        raise InputError("the job is refused")
+    assert lava.process.returncode == -signal.SIGKILL and not lava.folder.exists()
