@@ -27,9 +27,7 @@ def compiling(module: nn.Module) -> Iterator[Callable]:
     from torch._inductor import config
 
     torch.compiler.reset()
-    # With these, one and two threads share their C++, which is then compiled once.
-    threads = {"cpp.dynamic_threads": True, "cpp.threads": max(torch.get_num_threads(), 2)}
-    with config.patch({"freezing": True, "cpp_wrapper": True, **threads}):
+    with config.patch({"freezing": True, "cpp_wrapper": True}):
         yield torch.compile(module, fullgraph=True, dynamic=False)
 
 

@@ -133,7 +133,7 @@ def vgg16(rate: float) -> Workload:
         pool = (1, 1)
     readout = Projection(len(layers) - 1, (4096,), _weights(rng, 10, 4096))
     layers.append(Layer((10,), Cuba(output="voltage"), (readout,)))
-    return Workload(Network((3, 64, 64), tuple(layers)), inputs, steps, (4, 8))
+    return Workload(Network((3, 64, 64), tuple(layers)), inputs, steps, (8,))
 
 
 def _firing_at(
