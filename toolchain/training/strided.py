@@ -151,7 +151,9 @@ def _neuron(threshold: float, scale: int) -> dict[str, Any]:
 
 def _spikes(neuron: Any, current: Tensor, steps: int) -> Tensor:
     threshold, subtracts = torch.tensor(float(neuron.threshold)), isinstance(neuron, SubtractiveNeuron)
-    return Lif.apply(current, kept_share(neuron), threshold, steps, neuron.s_scale, subtracts)[0]
+    return Lif.apply(
+        current, kept_share(neuron), threshold, steps, neuron.s_scale, subtracts, SURROGATE_WIDTH
+    )[0]
 
 
 def _weighted(synapse: Any, events: Tensor, bias: Tensor | None = None) -> Tensor:

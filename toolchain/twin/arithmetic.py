@@ -55,6 +55,9 @@ class Real:
 
     dtype, is_exact = torch.float32, False
 
+    def __init__(self, surrogate_width: float = SURROGATE_WIDTH) -> None:
+        self.surrogate_width = surrogate_width
+
     def exceeds(self, value: Tensor, level: Tensor, inclusive: bool = False, unit: Any = None) -> Tensor:
         """1 where the value is above the level. The surrogate's width goes by `unit`, or else the level."""
         compare, unit = torch.ge if inclusive else torch.gt, level if unit is None else unit
@@ -62,7 +65,7 @@ class Real:
 
     def slope(self, distance: Tensor, threshold: Tensor) -> Tensor:
         """SLAYER's surrogate. It overwrites `distance`, and the cap keeps slow denormal numbers out."""
-        width = SURROGATE_WIDTH * threshold
+        width = self.surrogate_width * threshold
         return distance.div_(-width).clamp_(min=-16).exp_().div_(2 * width)
 
     def leaked(self, state: Any, kept: Tensor | float, added: Any = 0) -> Any:

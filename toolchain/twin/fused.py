@@ -8,7 +8,7 @@ from torch import Tensor
 
 from toolchain.network import Cuba, Graded, Layer, Neuron, Subtractive, as_grid
 from toolchain.support.compiling import cached_kernel
-from toolchain.twin.arithmetic import SURROGATE_WIDTH, Real, through
+from toolchain.twin.arithmetic import Real, through
 from toolchain.twin.sums import in_fast_layout, weigh
 
 _BLOCK = 1024  # neurons whose state stays in the first-level cache
@@ -55,6 +55,7 @@ def lif(neuron: Neuron, p: Any, drives: Tensor, samples: int, steps: int, chip: 
         steps,
         1,
         type(neuron) is Subtractive,
+        chip.surrogate_width,
     )
     chip.clipped(voltage)
     return spikes.reshape(-1, *currents.shape[1:]).movedim(-1, 1)
@@ -72,11 +73,12 @@ class Lif(torch.autograd.Function):
         steps: int,
         scale: int,
         subtracts: bool,
+        surrogate_width: float,
     ) -> tuple[Tensor, Tensor]:
         voltage, spikes = torch.empty(steps, current.shape[1]), torch.empty(steps, current.shape[1])
         arrays = current.detach().float().contiguous().numpy(), voltage.numpy(), spikes.numpy()
         _forward(*arrays, kept.item(), threshold.item(), float(scale), subtracts)
-        width = SURROGATE_WIDTH * max(threshold.item(), 1)
+        width = surrogate_width * max(threshold.item(), 1)
         context.constants = np.array([kept.item(), threshold.item(), width, subtracts], "f4")
         context.shape = current.shape
         context.save_for_backward(voltage, kept, threshold)
@@ -94,9 +96,7 @@ class Lif(torch.autograd.Function):
             by_current,
             torch.full_like(kept, by_kept),
             torch.full_like(threshold, by_threshold),
-            None,
-            None,
-            None,
+            *[None] * 4,
         )
 
 

@@ -12,7 +12,7 @@ from toolchain.activity import Inputs
 from toolchain.network import INPUT, Graded, Head, Network, as_grid
 from toolchain.network.readout import by_channel, kind_of
 from toolchain.support.errors import InputError
-from toolchain.twin.arithmetic import Narrow, Real, TooWide, Wide, through
+from toolchain.twin.arithmetic import SURROGATE_WIDTH, Narrow, Real, TooWide, Wide, through
 from toolchain.twin.layers import Frame, TwinLayer
 from toolchain.twin.sums import exact_sums, weigh
 
@@ -22,9 +22,11 @@ _FUNCTIONS: dict[Any, Any] = {None: lambda x: x, "sigmoid": torch.sigmoid, "soft
 class Twin(nn.Module):
     """Unless it is `exact`, states are not rounded, wrapped or clipped, and a warm-up is cut to one step."""
 
-    def __init__(self, network: Network, exact: bool = True) -> None:
+    def __init__(
+        self, network: Network, exact: bool = True, surrogate_width: float = SURROGATE_WIDTH
+    ) -> None:
         super().__init__()
-        self.network, self.exact = network, exact
+        self.network, self.exact, self.surrogate_width = network, exact, surrogate_width
         self.layers: Any = nn.ModuleList(TwinLayer(network, index) for index in range(len(network.layers)))
 
     def to_network(self) -> Network:
@@ -44,9 +46,9 @@ class Twin(nn.Module):
         with exact_sums(device) if self.exact else nullcontext():
             for block in network.blocks:
                 try:
-                    self._run(block, frames, response, Narrow() if self.exact else Real())
+                    self._run(block, frames, response, (Narrow if self.exact else Real)(self.surrogate_width))
                 except TooWide:
-                    self._run(block, frames, response, Wide())
+                    self._run(block, frames, response, Wide(self.surrogate_width))
         return response
 
     def _run(self, block: range, frames: list[Frame], response: "Response", chip: Real) -> None:
