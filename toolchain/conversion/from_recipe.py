@@ -1,5 +1,6 @@
 """The CNN route of a recipe: train a CNN, convert it, and score both on the test data."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from toolchain import netx
@@ -65,6 +66,7 @@ def train(recipe: CnnRecipe, folder: Path, watch: Watch) -> Trained:
         **dict(options),
     )
     scored = evaluate(conversion, test, name="test samples")
-    netx.write(scored.network, folder / NETWORK_FILE)
+    interface = replace(scored.network.interface, data=recipe.data.built_in)
+    netx.write(replace(scored.network, interface=interface), folder / NETWORK_FILE)
     notes = *conversion.notes, *scored.warnings, f"On a chip it needs {NEEDS[conversion.target]}.", test.note
     return Trained(folder / NETWORK_FILE, scored.scores, len(test), tuple(filter(None, notes)))

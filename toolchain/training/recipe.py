@@ -37,12 +37,21 @@ class ModelChoice(Settings):
         return self
 
 
+class Rendering(satellite.Scene):
+    """`sequences` and `frames` are for training. The other splits take the two as a pair."""
+
+    validation: tuple[PositiveInt, PositiveInt] | None = None
+    test: tuple[PositiveInt, PositiveInt] | None = None
+
+
 class Data(Settings):
     source: str
     # Training, validation and test. Left out, they are the data's own parts, or its fixed 80/10/10 split.
     split: tuple[Share, Share, Share] | None = None
     step_ms: float | None = Field(default=None, ge=1e-3)  # the binning of event recordings
     bit_depth: int | None = Field(default=None, ge=1, le=16)  # the bits in use in images
+    shape: tuple[PositiveInt, ...] | None = None  # of a sample, to which images are brought
+    scene: Rendering = Rendering()  # for the satellite source alone
 
     @model_validator(mode="after")
     def _adds_up(self) -> "Data":
@@ -52,7 +61,9 @@ class Data(Settings):
 
     def parts(self, **reading: Any) -> tuple[Samples, ...]:
         """Training, validation and test samples. No seed moves them: every run meets the same test."""
-        reading = {"step_ms": self.step_ms, "bit_depth": self.bit_depth} | reading
+        if self.source == "satellite" and not self.split:
+            return self._rendered()
+        reading = {"step_ms": self.step_ms, "bit_depth": self.bit_depth, "shape": self.shape} | reading
 
         def opened(part: str | None) -> Samples:
             # Checkpoints and cnn.pt record no class names, and count on their alphabetical order.
@@ -66,6 +77,21 @@ class Data(Settings):
                 f"the training, validation and test parts of {self.source} differ in their classes"
             )
         return parts
+
+    def _rendered(self) -> tuple[Samples, ...]:
+        scene, usual = self.scene, (None, None)
+        counts = (scene.sequences, scene.frames), scene.validation or usual, scene.test or usual
+        settings = scene.model_dump(exclude=COUNTS)
+        return tuple(
+            satellite.samples(part, self.shape, sequences=sequences, frames=frames, **settings)
+            for part, (sequences, frames) in zip(satellite.SPLITS, counts, strict=True)
+        )
+
+    @property
+    def built_in(self) -> str | None:
+        """The data set that `bench run` can open by itself, if the model's scene is that one."""
+        is_usual = self.scene.model_dump(exclude_defaults=True).keys() <= COUNTS
+        return self.source if self.source == "satellite" and is_usual else None
 
 
 class Training(Settings):
@@ -141,35 +167,6 @@ class SlayerModel(ModelChoice):
         return self
 
 
-class Rendering(satellite.Scene):
-    """`sequences` and `frames` are for training. The other splits take the two as a pair."""
-
-    validation: tuple[PositiveInt, PositiveInt] | None = None
-    test: tuple[PositiveInt, PositiveInt] | None = None
-
-
-class SlayerData(Data):
-    shape: tuple[PositiveInt, ...] | None = None  # of a sample, to which images are brought
-    scene: Rendering = Rendering()  # for the satellite source alone
-
-    def parts(self, **reading: Any) -> tuple[Samples, ...]:
-        if self.source != "satellite":
-            return super().parts(shape=self.shape, **reading)
-        scene, usual = self.scene, (None, None)
-        counts = (scene.sequences, scene.frames), scene.validation or usual, scene.test or usual
-        settings = scene.model_dump(exclude=COUNTS)
-        return tuple(
-            satellite.samples(part, self.shape, sequences=sequences, frames=frames, **settings)
-            for part, (sequences, frames) in zip(satellite.SPLITS, counts, strict=True)
-        )
-
-    @property
-    def built_in(self) -> str | None:
-        """The data set that `bench run` can open by itself, if the model's scene is that one."""
-        is_usual = self.scene.model_dump(exclude_defaults=True).keys() <= COUNTS
-        return self.source if self.source == "satellite" and is_usual else None
-
-
 class SpikingSettings(Settings):
     steps: int | None = Field(default=None, ge=1, le=LIMITS["steps"])
     encoding: Literal["direct", "rate", "raw"] = "direct"
@@ -183,7 +180,7 @@ class SpikingSettings(Settings):
 
 class SlayerRecipe(Recipe):
     model: SlayerModel
-    data: SlayerData
+    data: Data
     spiking: SpikingSettings = SpikingSettings()
     cnn: Training | None = None  # for the CNN of a built-in architecture, if not as `training`
 
