@@ -1,6 +1,7 @@
 """Each change to a network, held to the engine."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,23 +17,33 @@ from toolchain.activity import Inputs
 from toolchain.data import encode, open_data
 from toolchain.floating import Quantiser
 from toolchain.mapping import format_faults
-from toolchain.network import INPUT, Graded, Interface, Layer, Network, Projection
+from toolchain.network import INPUT, Graded, Interface, Layer, Network, Projection, Subtractive
 from toolchain.optimizing import coding
 from toolchain.optimizing.channels import bundles, spans, with_channels
 from toolchain.optimizing.goal import Goal
+from toolchain.optimizing.parts import binned_for
 from toolchain.optimizing.prices import bill_of
 from toolchain.optimizing.pruning import Pruner
 from toolchain.optimizing.student import twin_of
 from toolchain.optimizing.survey import survey
+from toolchain.optimizing.undoing import with_training_of
 from toolchain.optimizing.weights import Draft
 from toolchain.pipeline.pricing import Pricing
 
 PRICING = Pricing()
 QUANTISER = Quantiser(PRICING.chip.formats)
+WIDE = SimpleNamespace(most_weight=2**20, most_bias=2**25)  # rounds no weight
 
 
 def simulate(network, inputs):
     return engine.simulate(network, Inputs.of(inputs, network.interface.steps), threads=1)
+
+
+def some_channels(network, rng):
+    numbers = bundles(network)
+    stays = rng.random(1 + max(own.max() for own in numbers.values())) < 0.4
+    stays[[0, *(numbers[index][span][0] for index, span in spans(network))]] = True
+    return {index: stays[own] for index, own in numbers.items()}
 
 
 def deaf_to(network, kept):
@@ -52,10 +63,7 @@ def deaf_to(network, kept):
 @given(st.integers(0, 10_000), st.sampled_from([random_network, tangled_network]))
 def test_removing_channels_is_the_same_as_not_reading_them(seed, make):
     network, rng = make(seed, ALL_FAMILIES[seed % 6]), np.random.default_rng(seed)
-    numbers = bundles(network)
-    stays = rng.random(1 + max(own.max() for own in numbers.values())) < 0.4
-    stays[[0, *(numbers[index][span][0] for index, span in spans(network))]] = True
-    kept, inputs = {index: stays[own] for index, own in numbers.items()}, random_inputs(seed, network)
+    kept, inputs = some_channels(network, rng), random_inputs(seed, network)
     thin, wanted = simulate(with_channels(network, kept), inputs), simulate(deaf_to(network, kept), inputs)
     np.testing.assert_array_equal(thin.outputs, wanted.outputs)
     for index, events in enumerate(thin.activity.events):
@@ -120,6 +128,43 @@ def test_narrowed_weights_fit_the_chip_and_stay_close(redundant):
     assert format_faults(network, chip) and not format_faults(narrow, chip)
     before, after = (simulate(each, inputs).outputs.ravel() for each in (network, narrow))
     assert np.corrcoef(before, after)[0, 1] > 0.97
+
+
+def test_an_undone_cut_brings_channels_back_and_keeps_what_was_learnt_since(redundant):
+    network, inputs, bill, found = redundant
+    cut = Pruner(Draft.of(network), bill, found, QUANTISER).fewer_channels(0.25)
+    learnt = replace(cut, network=cut.network.with_neurons(0, bias=np.arange(6) * 40))
+    undone = with_training_of(Draft.of(network), learnt, QUANTISER).network
+    np.testing.assert_array_equal(simulate(undone, inputs).outputs, simulate(learnt.network, inputs).outputs)
+    first = (each.layers[0].projections[0].weight for each in (undone, network))
+    np.testing.assert_array_equal(*first)
+
+
+@given(st.integers(0, 10_000))
+def test_undoing_a_cut_of_channels_takes_any_wiring(seed):
+    network, rng = tangled_network(seed, ALL_FAMILIES[seed % 6]), np.random.default_rng(seed)
+    kept = some_channels(network, rng)
+    cut = Draft(with_channels(network, kept), [], [mask.tolist() for mask in kept.values()])
+    undone, plain = (with_training_of(Draft.of(each), cut, WIDE).network for each in (network, cut.network))
+    assert undone.neurons == network.neurons
+    inputs = random_inputs(seed, network)
+    np.testing.assert_array_equal(simulate(undone, inputs).outputs, simulate(plain, inputs).outputs)
+
+
+def test_longer_steps_count_about_the_same_spikes_in_the_same_recordings():
+    rng, events = np.random.default_rng(0), np.zeros((6, 900), [(name, int) for name in "xytp"])
+    events["x"], events["y"], events["p"] = rng.integers(0, [[[6]], [[6]], [[2]]], (3, *events.shape))
+    events["t"] = np.sort(rng.integers(0, 120_000, events.shape))
+    neuron = Subtractive(600, current_decay=1000, voltage_decay=30, bias=5, reset="burst")
+    layer = Layer((5,), neuron, [Projection(INPUT, (2, 6, 6), rng.integers(-20, 60, (5, 72)))])
+    network = Network((2, 6, 6), (layer,), Interface(120, step_ms=1))
+    recordings = [(each, 0) for each in events]
+    longer, samples = coding.with_longer_steps(network, 40, QUANTISER), open_data(recordings, network)
+    fine, coarse = (encode(open_data(recordings, each), each).read(0, 6) for each in (network, longer))
+    np.testing.assert_array_equal(coarse, fine.reshape(6, 2, 6, 6, 40, 3).max(-1))
+    np.testing.assert_array_equal(coarse, encode(binned_for(longer, samples), longer).read(0, 6))
+    longer = coding.for_fewer_input_events(longer, coarse.sum() / fine.sum())
+    np.testing.assert_allclose(simulate(longer, coarse).outputs, simulate(network, fine).outputs, rtol=0.1)
 
 
 @pytest.fixture(scope="module")

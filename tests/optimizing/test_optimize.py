@@ -33,8 +33,9 @@ def clock(monkeypatch):
     ticking = SimpleNamespace(perf_counter=itertools.count().__next__)
     for module in optimizer, search:
         monkeypatch.setattr(module, "time", ticking)
-    monkeypatch.setattr(search, "SPELL", 1 / 10)
+    monkeypatch.setattr(search, "SPELL", 1 / 5)
     monkeypatch.setattr(workshop, "PROBED", 64)
+    monkeypatch.setattr(workshop, "SURVEYED", 1)
     monkeypatch.setattr(
         optimizer.Examiner, "seconds_needed", property(lambda _: 0, lambda *_: None), raising=False
     )
@@ -45,11 +46,16 @@ def cnn():
     return trained(Residual)
 
 
+@pytest.fixture(scope="module")
+def converted(cnn):
+    return convert(cnn, DATA).network
+
+
 def optimize(model, data=DATA, **options):
-    return toolchain.optimize(model, data, **{"test_data": TEST, "minutes": 2, "lava_samples": 0} | options)
+    return toolchain.optimize(model, data, **{"test_data": TEST, "minutes": 0.8, "lava_samples": 0} | options)
 
 
-def test_a_cnn_comes_back_cheaper_and_what_is_reported_is_what_the_file_does(cnn, tmp_path):
+def test_a_cnn_comes_back_cheaper_and_what_is_reported_is_what_the_file_does(cnn, converted, tmp_path):
     searched, values = set(), open_data(TEST, timed=False)
     is_searching = []
 
@@ -70,7 +76,7 @@ def test_a_cnn_comes_back_cheaper_and_what_is_reported_is_what_the_file_does(cnn
     assert not searched and figures.lava.mismatches == 0
     assert figures.loss == pytest.approx(100 * (accuracy - run.metrics["accuracy"]))
     assert figures.loss <= 3 + 1.28 * figures.standard_error
-    plain = toolchain.run(convert(cnn, DATA).network, TEST, lava_samples=0).figures
+    plain = toolchain.run(converted, TEST, lava_samples=0).figures
     assert figures.gain == pytest.approx(plain.energy_j.profiled / run.energy_j.profiled, rel=0.02)
     assert figures.gain > 2 and figures.gain_with_zero_weights > 1.5
     assert np.prod([*figures.levers.values()]) == pytest.approx(figures.gain, rel=0.25)
@@ -101,10 +107,10 @@ def test_a_search_that_was_stopped_goes_on_from_there_and_only_for_the_same_job(
     assert found.figures.gain > 1.3
 
 
-def test_it_makes_a_network_fit_fewer_cores_and_narrower_weights(cnn, tmp_path):
+def test_it_makes_a_network_fit_fewer_cores_and_narrower_weights(converted, tmp_path):
     text = find_profile("loihi2").read_text().replace("weight = { value = 8", "weight = { value = 4")
     (profile := tmp_path / "small.toml").write_text(text.replace("value = 4096", "value = 128"))
-    found = optimize(convert(cnn, DATA).network, profile=profile, max_cores=4, max_loss=10)
+    found = optimize(converted, profile=profile, max_cores=4, max_loss=10, minutes=1.2)
     assert not found.before.figures.fit.fits and found.figures.before.cores > 4
     assert found.after.figures.fit.fits and found.figures.after.cores <= 4
 
@@ -113,7 +119,7 @@ def test_a_spiking_network_stays_one_that_stock_netx_loads(tmp_path):
     arguments = save_job(tmp_path, samples=120)
     np.save(tmp_path / "unlabelled.npy", small_data(120)[0])
     out = tmp_path / "thin.net"
-    options = "--out", out, "--minutes", 1, "--max-loss", 100, "--lava-samples", 0
+    options = "--out", out, "--minutes", 0.3, "--max-loss", 100, "--lava-samples", 0
     shown = call("optimize", arguments[0], "--data", tmp_path / "unlabelled.npy", *options)
     assert "agreement with the original" in shown.text and "Stock netx loads it" in shown.text
     assert "best within the limit" in shown.err
@@ -122,10 +128,28 @@ def test_a_spiking_network_stays_one_that_stock_netx_loads(tmp_path):
 
 
 def test_spikes_give_way_to_graded_events_only_if_that_is_allowed(cnn):
-    spiking = convert(cnn, DATA, steps=8).network
+    spiking = convert(cnn, DATA, steps=4, samples=64).network
     for allowed in False, True:
-        found = optimize(spiking, minutes=0.01, max_loss=30, allow_graded=allowed)
+        found = optimize(spiking, minutes=0.01, max_loss=50, allow_graded=allowed)
         assert ("graded" in {layer.neuron.sends for layer in found.network.layers}) == allowed
+
+
+def test_a_cut_that_training_cannot_repay_is_undone_and_not_made_again(cnn):
+    original = open_original(cnn, DATA, TEST, {}, None)
+    shop = Workshop(original.network, original.teacher, *original.parts[:2], Pricing())
+    searching = search.Search(shop, 3, may_grade=False)
+    state = searching.start()
+    start = ruined = state.trail[0]
+    for _ in range(2):
+        cut = Levers(shop, ruined.draft).best(0.9, drops_weights=False)
+        draft = replace(cut.draft, network=cut.draft.network.with_neurons(0, bias=-9999))
+        ruined = replace(start, draft=draft, pj=shop.probe(draft.network).bill.total, lever=cut.lever)
+        state.add(replace(ruined, loss=shop.loss(draft.network)))
+    assert searching.advance(state, itertools.count(0.6, 0.1).__next__) == "cut undone"
+    assert state.trail[-1].draft.network.neurons == original.network.neurons
+    assert state.trail[-1].loss.points < 3
+    again = Levers(shop, start.draft, {cut.lever: start.pj}).best(0.9, drops_weights=False)
+    assert cut.lever in state.walls and (not again or again.lever != cut.lever)
 
 
 def test_a_cnn_teaches_without_its_softmax(cnn):
@@ -141,11 +165,11 @@ def test_if_nothing_meets_the_limit_nothing_is_written(tmp_path):
     assert shown.status == 1 and "nothing was written" in shown.err and set(tmp_path.iterdir()) == before
 
 
-def test_a_result_that_fails_on_the_test_samples_is_not_written(cnn, tmp_path):
+def test_a_result_that_fails_on_the_test_samples_is_not_written(converted, tmp_path):
     """The search sees one class alone, and so is free to forget the others."""
     one_class = DATA[0][DATA[1] == 0], DATA[1][DATA[1] == 0]
     with pytest.raises(toolchain.CheckFailed, match="on the test samples"):
-        optimize(convert(cnn, DATA).network, one_class, out=tmp_path / "thin.net")
+        optimize(converted, one_class, out=tmp_path / "thin.net", minutes=0.5)
     assert not any(tmp_path.iterdir())
 
 

@@ -56,6 +56,23 @@ def test_the_standard_error_is_the_spread_of_repeated_tests_even_in_sequences():
     assert errors.mean() == pytest.approx(points.std(), rel=0.15)
 
 
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_the_best_of_many_equal_networks_is_flattered_less_by_a_soft_loss(has_labels):
+    def trial(rng):
+        """Thirty networks whose true loss is the same, on the same 250 samples."""
+        labels = rng.integers(0, 4, 250)
+        original = rng.normal(size=(250, 4)) + 3.5 * np.eye(4)[labels]
+        samples = labelled(labels) if has_labels else Samples([""] * 250, (1,), None)
+        networks = original + rng.normal(size=(30, 250, 4)) / 2
+        return [[goal.loss(original, each, samples, softly).points for each in networks] for softly in (0, 1)]
+
+    goal = Goal(True, False, UNIT)
+    counted, soft = np.moveaxis([trial(np.random.default_rng(seed)) for seed in range(8)], 1, 0)
+    truth = counted.mean()
+    assert soft.mean() == pytest.approx(truth, rel=0.3)
+    assert truth - soft.min(axis=1).mean() < 0.7 * (truth - counted.min(axis=1).mean())
+
+
 def parts(data, test_data=None, part=None):
     return parts_of(
         data, test_data, lambda source, split: open_data(source, small_network(), split=split), part, None

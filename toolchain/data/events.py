@@ -125,8 +125,8 @@ def from_recordings(
     check_limit("the longest recording", longest, "steps")
     grid = _sensor(shape, (polarities, height, width), one_polarity=least_polarity == polarities - 1)
 
-    def read_steps(indices: np.ndarray, steps: int) -> np.ndarray:
-        if steps <= first_step:
+    def read_steps(indices: np.ndarray, steps: int, step_ms: float = step_ms) -> np.ndarray:
+        if steps * step_ms <= first_step * request.step_ms:
             raise InputError(
                 f"the first event comes at step {first_step:,}, after the {steps:,} steps that are run"
             )

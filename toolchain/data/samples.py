@@ -28,7 +28,7 @@ class Samples:
     note: str = ""  # what a summary must say of this data, such as that it is synthetic
     has_white: bool = False  # whether these are image files of whole numbers, and so of a known scale
     spans_s: np.ndarray | None = None  # (samples, 2): where a window starts and ends in its group's recording
-    read_steps: Callable[[np.ndarray, int], np.ndarray] | None = None  # events can be read over any steps
+    read_steps: Callable[..., np.ndarray] | None = None  # events, by (indices, steps) and any other step_ms
     step_ms: float | None = None  # the binning of events
     bit_depth: int | None = None  # the bits in use in 16-bit image files
     image_shape: Shape | None = None  # of images, before any flattening for a model that takes features
@@ -43,7 +43,9 @@ class Samples:
         read_steps = self.read_steps
         return replace(
             self,
-            read_steps=(lambda chosen, steps: read_steps(indices[chosen], steps)) if read_steps else None,
+            read_steps=(lambda chosen, *binning: read_steps(indices[chosen], *binning))
+            if read_steps
+            else None,
             names=[self.names[index] for index in indices],
             read=lambda chosen: self.read(indices[chosen]),
             labels=None if self.labels is None else self.labels[indices],

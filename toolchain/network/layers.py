@@ -55,6 +55,11 @@ class Layer:
         return sum(projection.weight.size for projection in self.projections)
 
     @property
+    def synapses(self) -> int:
+        """Counts a shared weight once for each neuron that it feeds, at the padding too."""
+        return sum(round(self.size * p.fan_in) for p in self.projections)
+
+    @property
     def grid(self) -> Grid:
         return as_grid(self.shape)
 
@@ -250,8 +255,7 @@ class Network:
 
     @property
     def synapses(self) -> int:
-        """Counts a shared weight once for each neuron that it feeds, at the padding too."""
-        return sum(round(layer.size * p.fan_in) for layer in self.layers for p in layer.projections)
+        return sum(layer.synapses for layer in self.layers)
 
     @property
     def outputs(self) -> int:

@@ -16,7 +16,7 @@ from toolchain.optimizing.weights import Draft
 from toolchain.support.errors import InputError, refusing
 from toolchain.support.files import atomic
 
-VERSION = 1
+VERSION = 2
 RECORD, NETWORKS = "search.json", "stage-*.net"
 
 
@@ -48,9 +48,8 @@ class Checkpoint:
 
     def _stage(self, saved: Any) -> Stage:
         network = next(each for each, name in self._names.items() if name == saved["draft"]["network"])
-        return Stage(
-            **saved | {"draft": Draft(network, saved["draft"]["densities"]), "loss": Loss(*saved["loss"])}
-        )
+        draft = Draft(**saved["draft"] | {"network": network})
+        return Stage(**saved | {"draft": draft, "loss": Loss(*saved["loss"])})
 
     def save(self, state: State) -> None:
         def named(stage: Stage) -> dict[str, Any]:

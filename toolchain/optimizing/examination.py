@@ -14,10 +14,11 @@ from toolchain.activity import no_progress
 from toolchain.data import Samples
 from toolchain.data.metrics import score_samples
 from toolchain.mapping.fit import LACKS
-from toolchain.network import Layer, Network
+from toolchain.network import Network
 from toolchain.optimizing.folder import MOST_POINTS, POINTS
 from toolchain.optimizing.goal import Loss
 from toolchain.optimizing.original import Original
+from toolchain.optimizing.parts import binned_for
 from toolchain.optimizing.result import Cost, Figures, Optimization, Point
 from toolchain.optimizing.stages import Stage, State
 from toolchain.optimizing.workshop import Workshop
@@ -60,6 +61,7 @@ class Examiner:
     def _run(self, model: Network | Model, samples: Samples, replays: bool = False, **pricing: Any) -> Run:
         model = model if isinstance(model, Model) else Model("original", model)
         backend = self.backend if replays else replace(self.backend, lava_samples=0)
+        samples = binned_for(model.network, samples)
         job = Job(model, samples, JobOptions(), samples)
         return run_job(job, backend, replace(self.shop.pricing, **pricing), no_progress)
 
@@ -119,7 +121,7 @@ class Examiner:
 
     def _choose(self, state: State) -> Stage:
         for stage in state.within(self.limit):
-            if self.shop.loss(stage.draft.network, in_integers=True).points <= self.limit:
+            if self.shop.counted_loss(stage.draft.network).points <= self.limit:
                 return stage
         cores = self.shop.pricing.max_cores
         found = "None that was found fits the chip" + f" in {cores or 0:,} cores" * bool(cores)
@@ -156,7 +158,7 @@ class Examiner:
         if not (cnn := start.interface.cnn):
             return network
         pairs = zip(network.layers, start.layers, strict=True)
-        shares = [_synapses(layer) / (_synapses(before) or 1) for layer, before in pairs]
+        shares = [layer.synapses / (before.synapses or 1) for layer, before in pairs]
         cnn = replace(
             cnn, macs=tuple(round(macs * share) for macs, share in zip(cnn.macs, shares, strict=False))
         )
@@ -181,11 +183,9 @@ class Examiner:
             notes.append(
                 "The host sends the input in the first step only, and the first layer's current holds it."
             )
+        if (step_ms := network.interface.step_ms) != start.step_ms:
+            notes.append(f"The host bins events into steps of {step_ms:g} ms, as the file records.")
         return notes
-
-
-def _synapses(layer: Layer) -> float:
-    return layer.size * sum(p.fan_in for p in layer.projections)
 
 
 def _spread(front: list[Stage], chosen: Stage) -> list[Stage]:

@@ -13,6 +13,7 @@ from toolchain.data import Samples
 from toolchain.data.metrics import predicted_classes
 from toolchain.data.task import task_of
 from toolchain.network import Network
+from toolchain.optimizing.luck import softly_lost
 
 LOGIT_SPREAD = 1.5  # at which the original's second choices still show
 LABEL_NUDGE = 1.5  # added to the logit of the right class
@@ -95,13 +96,18 @@ class Goal:
         is_lone = self.has_classes and scaled.shape[1] == 1  # it speaks for class 1
         return functional.pad(scaled, (1, 0)) if is_lone else scaled
 
-    def loss(self, original: np.ndarray, outputs: np.ndarray, samples: Samples) -> Loss:
-        """In the score that may fall most, or the mean if all rise. With no labels, the original is right."""
+    def loss(self, original: np.ndarray, outputs: np.ndarray, samples: Samples, softly: bool = False) -> Loss:
+        """In the score that may fall most, or the mean if all rise. With no labels, the original is right.
+
+        `softly` is for choosing among many networks, where a plain count would favour the lucky.
+        """
         truth = samples.labels
         if self.has_classes:
             before, after = predicted_classes(original), predicted_classes(outputs)
             truth = before if truth is None else truth
             scores = np.array([before == truth, after == truth], float)
+            if softly:
+                scores[1] = scores[0] - softly_lost(original, outputs, samples.labels)
             parts = [truth == label for label in np.unique(truth)] if self.is_detection else [truth >= 0]
             columns = [(scores, part) for part in parts]
         else:

@@ -1,5 +1,6 @@
 """Training batches: encoded samples beside the original's answers, each computed when first needed."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from toolchain.data import Samples, encode
 from toolchain.network import Network
+from toolchain.optimizing.parts import binned_for
+from toolchain.optimizing.weights import steps_of
 from toolchain.training.cnn import cached
 
 HELD_BYTES = 2**31
@@ -25,41 +28,51 @@ class Lessons:
         self.changes: Sequence[Change] = ()  # each is made to a random half of a batch
         self._inputs: dict[int, np.ndarray] = {}
         self._targets: dict[int, np.ndarray] = {}
+        self._step_ms = network.interface.step_ms  # of the inputs that are held
         self._lock = threading.Lock()  # the engine reads from several threads
         self._held, self._waiting = 0, torch.empty(0, dtype=torch.int64)
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    def batches(self, size: int, steps: int) -> Iterator[Batch]:
+    def batches(self, size: int, network: Network) -> Iterator[Batch]:
         """Without end, in an order that torch's seed sets."""
         while True:
             if len(self._waiting) < size:
                 self._waiting = torch.randperm(len(self))
             chosen, self._waiting = self._waiting[:size], self._waiting[size:]
-            inputs, targets = self.take(chosen.tolist(), steps)
+            inputs, targets = self.take(chosen.tolist(), network)
             for change in self.changes:
                 half = torch.rand(len(inputs)) < 0.5
                 inputs[half] = change(inputs[half])
             yield inputs, targets
 
-    def take(self, chosen: list[int], steps: int) -> Batch:
+    def take(self, chosen: list[int], network: Network) -> Batch:
+        """In the steps of that network."""
         with self._lock:
+            if network.interface.step_ms != self._step_ms:
+                self._inputs, self._held, self._step_ms = {}, 0, network.interface.step_ms
             if unread := [index for index in chosen if index not in self._inputs]:
-                self._read(unread)
-            inputs = np.stack([self._inputs[index][..., :steps] for index in chosen])
+                self._read(unread, network)
+            inputs = np.stack([self._inputs[index][..., : steps_of(network)] for index in chosen])
             targets = np.stack([self._targets[index] for index in chosen])
             while self._held > HELD_BYTES:
                 index, dropped = self._inputs.popitem()
                 self._held -= dropped.nbytes + self._targets.pop(index).nbytes
         return torch.from_numpy(inputs), torch.from_numpy(targets)
 
-    def _read(self, chosen: list[int]) -> None:
+    def _read(self, chosen: list[int], network: Network) -> None:
+        """Over the original's whole window."""
         samples = self.samples.take(np.array(chosen))
         samples = samples if samples.steps else cached(samples)
-        inputs = encode(samples, self.network, is_excerpt=True).read(0, len(samples))
+        steps = math.ceil(
+            steps_of(self.network) * ((self.network.interface.step_ms or 1) / (self._step_ms or 1))
+        )
+        encoded = encode(binned_for(network, samples), self.network, steps=steps, is_excerpt=True)
+        inputs = encoded.read(0, len(samples))
         narrowest = np.min_scalar_type(min(int(inputs.min()), -1 - int(inputs.max())))
-        targets = self.targets(samples).astype(np.float32)
-        for index, values, target in zip(chosen, inputs, targets, strict=True):
-            self._inputs[index], self._targets[index] = values.astype(narrowest), target
-            self._held += self._inputs[index].nbytes + target.nbytes
+        if not all(index in self._targets for index in chosen):
+            self._targets.update(zip(chosen, self.targets(samples).astype(np.float32), strict=True))
+        for index, values in zip(chosen, inputs, strict=True):
+            self._inputs[index] = values.astype(narrowest)
+            self._held += self._inputs[index].nbytes + self._targets[index].nbytes

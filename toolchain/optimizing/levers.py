@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ from toolchain.network import Network
 from toolchain.optimizing import coding
 from toolchain.optimizing.prices import with_room
 from toolchain.optimizing.pruning import Pruner
-from toolchain.optimizing.weights import Draft
+from toolchain.optimizing.weights import Draft, steps_of
 from toolchain.optimizing.workshop import Workshop
 
 CHANNELS, EVENTS, THRESHOLDS, MORE_STEPS = "fewer channels", "fewer events", "higher thresholds", "more steps"
-LASTING = 3  # training wins back less of a threshold's harm than of another cut's, so it counts more
+WEIGHTS, GRADED = "fewer weights", "graded events"
+LASTING = 5  # training wins back less of a threshold's harm than of another cut's, so it counts more
 ROOM, SCARCE_ROOM = 1, 20  # what cores count beside energy in choosing channels: always, and if too few
+CLEARANCE = 1.08  # times the bill at which a lever has failed: it stays above that
 HARMLESS = 1.4  # times the misfit: a cut that stays below it is tried deeper
 
 Lever = Callable[[float], Draft]
@@ -31,6 +33,7 @@ class Cut(NamedTuple):
 class Levers:
     shop: Workshop
     draft: Draft
+    walls: dict[str, float] = field(default_factory=dict)  # by lever, a bill that it may not reach
 
     def to_fit(self, share: float) -> Cut | None:
         """What the chip needs, whatever the score."""
@@ -51,9 +54,9 @@ class Levers:
 
     def graded(self) -> Cut | None:
         shop = self.shop
-        is_offered = shop.is_held and shop.pricing.chip.features.graded_events
+        is_offered = shop.is_held and shop.pricing.chip.features.graded_events and GRADED not in self.walls
         network = coding.as_graded(self.draft.network, shop.quantiser) if is_offered else None
-        return Cut("graded events", self._recoded(network)) if network else None
+        return Cut(GRADED, self._recoded(network)) if network else None
 
     def best(self, share: float, drops_weights: bool = True) -> Cut | None:
         """By the misfit that each adds on training samples, before any training."""
@@ -62,25 +65,31 @@ class Levers:
         for name, lever in levers.items():
             after = probe((draft := lever(share)).network)
             saved = math.log(before.bill.total / after.bill.total)
-            if saved > share / 10 and after.overflows <= before.overflows:
+            if saved > share / 10 and self._is_allowed(name, draft):
                 harm = (after.misfit - before.misfit) * (LASTING if name == THRESHOLDS else 1)
                 offers[harm / saved] = Cut(name, draft)
         if not offers:
             return None
         cut = offers[min(offers)]
         if cut.lever != THRESHOLDS and probe(cut.draft.network).misfit < HARMLESS * before.misfit:
-            deeper = levers[cut.lever](1 - (1 - share) ** 2.5)
-            if probe(deeper.network).misfit < HARMLESS * before.misfit:
-                return Cut(cut.lever, deeper)
+            deeper = Cut(cut.lever, levers[cut.lever](1 - (1 - share) ** 2.5))
+            if probe(deeper.draft.network).misfit < HARMLESS * before.misfit and self._is_allowed(*deeper):
+                return deeper
         return cut
+
+    def _is_allowed(self, lever: str, draft: Draft) -> bool:
+        before, after = self.shop.probe(self.draft.network), self.shop.probe(draft.network)
+        return after.overflows <= before.overflows and after.bill.total > CLEARANCE * self.walls.get(lever, 0)
 
     def _levers(self, drops_weights: bool) -> dict[str, Lever]:
         shop, network, steps = self.shop, self.draft.network, self._steps
         levers = {CHANNELS: self._fewer_channels(ROOM), THRESHOLDS: self._pruner.higher_thresholds}
         if drops_weights:
-            levers["fewer weights"] = self._pruner.fewer_weights
+            levers[WEIGHTS] = self._pruner.fewer_weights
         if steps > 1 and shop.steps_may_change:
             levers["fewer steps"] = lambda share: self._with_steps(steps - max(int(steps * share), 1))
+        if steps > 1 and shop.has_recordings and coding.may_have_longer_steps(network):
+            levers["longer steps"] = lambda share: self._with_longer_steps(int(steps * (1 - share) ** 2) or 1)
         if (tight := coding.without_slight_leaks(network)) is not network:
             levers["no slight leaks"] = lambda _: replace(self.draft, network=tight)
         return levers
@@ -92,12 +101,19 @@ class Levers:
     def _with_steps(self, steps: int) -> Draft:
         return self._recoded(coding.with_steps(self.draft.network, steps))
 
+    def _with_longer_steps(self, steps: int) -> Draft:
+        shop, before = self.shop, self.shop.input_events(self.draft.network)
+        network = coding.with_longer_steps(self.draft.network, steps, shop.quantiser)
+        return self._recoded(
+            coding.for_fewer_input_events(network, shop.input_events(network) / (before or 1))
+        )
+
     def _recoded(self, network: Network) -> Draft:
         return replace(self.draft, network=self.shop.recalibrated(network))
 
     @property
     def _steps(self) -> int:
-        return self.draft.network.interface.steps or 1
+        return steps_of(self.draft.network)
 
     @cached_property
     def _pruner(self) -> Pruner:

@@ -21,6 +21,7 @@ from toolchain.optimizing.parts import ENOUGH_VALIDATION, Parts, thinned
 from toolchain.optimizing.result import Optimization
 from toolchain.optimizing.search import Search
 from toolchain.optimizing.stages import State
+from toolchain.optimizing.weights import steps_of
 from toolchain.optimizing.workshop import Workshop
 from toolchain.options import FOR_OPTIMIZE, NOT_FOR_OPTIMIZE, JobOptions, SearchOptions, accepts
 from toolchain.pipeline.backend import Backend
@@ -97,7 +98,7 @@ def optimize(
 def _within_means(original: Original, minutes: float) -> Original:
     """With fewer validation samples, if each check would take much of the time."""
     network, (training, validation, test) = original.network, original.parts
-    affordable = VALIDATED_A_MINUTE * minutes / (network.synapses * (network.interface.steps or 1) + 1)
+    affordable = VALIDATED_A_MINUTE * minutes / (network.synapses * steps_of(network) + 1)
     count = min(max(int(affordable), ENOUGH_VALIDATION), MOST_VALIDATION)
     detects = network.interface.task == "detection"
     if detects and validation.labels is not None and not validation.labels.any():

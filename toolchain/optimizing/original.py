@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from toolchain import engine
 from toolchain.conversion import convert
 from toolchain.conversion.options import conversion_keywords
 from toolchain.conversion.sources import as_module, cnn_outputs, load_cnn, open_for
 from toolchain.conversion.tracing import WithoutSoftmax
-from toolchain.data import Samples, encode, open_data
+from toolchain.data import Samples, open_data
 from toolchain.data.splits import NoSuchPart
 from toolchain.network import Network
 from toolchain.optimizing.goal import Teacher
 from toolchain.optimizing.parts import Parts, parts_of
+from toolchain.optimizing.running import outputs_of
 from toolchain.options import CnnOptions, DataOptions, JobOptions, flag_of
 from toolchain.pipeline.job import Job, open_job
 from toolchain.support.errors import CheckFailed, InputError
@@ -72,7 +72,7 @@ def _converted(
     conversion = convert(module, parts.training, **keywords)
     network = conversion.network
     gives_logits = network.interface.readout.kind != "softmax"
-    teacher = logits if gives_logits else partial(_outputs, network)
+    teacher = logits if gives_logits else partial(outputs_of, network)
     matched = Parts(*(open_data(part, network) for part in parts))
     return Original(network, teacher, matched, gives_logits, conversion.notes)
 
@@ -89,7 +89,7 @@ def _spiking(model: Any, data: Any, test_data: Any, options: JobOptions, task: A
     network = _as_it_is_run(job, task)
     parts = parts_of(job.source, test_data, opened, options.split, options.samples)
     return Original(
-        network, partial(_outputs, network), parts, False, (*job.model.notes, *job.model.warnings)
+        network, partial(outputs_of, network), parts, False, (*job.model.notes, *job.model.warnings)
     )
 
 
@@ -113,7 +113,3 @@ def _as_it_is_run(job: Job, task: Any) -> Network:
         bit_depth=samples.bit_depth or interface.bit_depth,
     )
     return replace(job.network, interface=interface)
-
-
-def _outputs(network: Network, samples: Samples) -> np.ndarray:
-    return engine.simulate(network, encode(samples, network, is_excerpt=True)).outputs

@@ -12,6 +12,7 @@ import numpy as np
 
 from toolchain.data import Samples, satellite, split
 from toolchain.data.splits import PERCENTS, NoSuchPart, select
+from toolchain.network import Network
 from toolchain.support.errors import InputError
 
 FEWEST = 40  # samples, to train and validate on
@@ -69,6 +70,19 @@ def thinned(samples: Samples, count: int, keeps_events: bool) -> Samples:
         events = np.flatnonzero(samples.labels)
         chosen = np.union1d(chosen, events[:: max(math.ceil(len(events) / count), 1)])
     return samples.take(chosen)
+
+
+def binned_for(network: Network, samples: Samples) -> Samples:
+    """Event recordings in steps of the length that the network records."""
+    step_ms, read_steps = network.interface.step_ms, samples.read_steps
+    if not (read_steps and step_ms and samples.step_ms) or step_ms == samples.step_ms:
+        return samples
+    longest = math.ceil((samples.steps or 1) * samples.step_ms / step_ms)
+
+    def read(chosen: np.ndarray, steps: int = longest, step_ms: float = step_ms) -> np.ndarray:
+        return read_steps(chosen, steps, step_ms)
+
+    return replace(samples, read=read, read_steps=read, steps=longest, step_ms=step_ms, note="")
 
 
 def _are_one_path(data: Any, test_data: Any) -> bool:
@@ -129,10 +143,13 @@ def _hashes(samples: Samples) -> list[bytes]:
 def _joined(first: Samples, second: Samples) -> Samples:
     steps = first.steps and max(first.steps, second.steps or 1)
 
-    def read_steps(chosen: np.ndarray, steps: int | None = steps) -> np.ndarray:
+    def read_steps(chosen: np.ndarray, steps: int | None = steps, *step_ms: float) -> np.ndarray:
         places = ((first, i) if i < len(first) else (second, i - len(first)) for i in chosen[:, None])
         return np.concatenate(
-            [part.read_steps(i, steps or 1) if part.read_steps else part.read(i) for part, i in places]
+            [
+                part.read_steps(i, steps or 1, *step_ms) if part.read_steps else part.read(i)
+                for part, i in places
+            ]
         )
 
     def both(name: str) -> Any:

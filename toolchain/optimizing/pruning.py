@@ -28,7 +28,8 @@ class Pruner:
         """The weights are refitted to the channels that remain."""
         kept, pairs = self._kept(share), zip(self._projections, self.draft.densities, strict=True)
         kernels = [self._refitted(p, kept) * (density == 1 or p.kernel != 0) for p, density in pairs]
-        return replace(self.draft, network=with_channels(self._with(kernels), kept))
+        masks = [mask.tolist() for mask in kept.values()]
+        return Draft(with_channels(self._with(kernels), kept), self.draft.densities, masks)
 
     def _kept(self, share: float) -> ByLayer:
         network, numbers = self.draft.network, bundles(self.draft.network)
@@ -67,13 +68,9 @@ class Pruner:
         order = np.argsort(every)
         level = every[order[np.searchsorted(np.cumsum(pj[order], dtype=float), share * pj.sum())]]
         dropped = [ratio < level for ratio in ratios]
-        return Draft(
-            self._with([p.kernel * ~gone for p, gone in zip(self._projections, dropped, strict=True)]),
-            [
-                density - float(gone.mean())
-                for density, gone in zip(self.draft.densities, dropped, strict=True)
-            ],
-        )
+        kernels = [p.kernel * ~gone for p, gone in zip(self._projections, dropped, strict=True)]
+        densities = np.subtract(self.draft.densities, [gone.mean() for gone in dropped]).tolist()
+        return replace(self.draft, network=self._with(kernels), densities=densities)
 
     def higher_thresholds(self, share: float) -> Draft:
         """Stateless graded neurons hold back their smallest events, in the layers whose events cost much."""

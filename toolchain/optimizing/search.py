@@ -1,30 +1,32 @@
-"""The search: cut while the score allows it, train until it does again, and go back from a cut too deep.
+"""The search: cut while the score allows it, train until it does again, and undo a cut that was too deep.
 
-It runs in two rounds. Each cuts on credit while its learning rate is high, and repays as the rate falls. The
-first shows how deep the cuts may go. So the second either goes back, or goes on with a result in hand.
+The learning rate falls all the way. Early cuts are made on credit, which training has to repay. Late ones are
+small, and start from a network within the limit, so that the search ends close to it.
 """
 
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from toolchain.optimizing.levers import EVENTS, MORE_STEPS, Cut, Levers
+from toolchain.optimizing.levers import EVENTS, GRADED, MORE_STEPS, WEIGHTS, Cut, Levers
 from toolchain.optimizing.stages import Stage, State
 from toolchain.optimizing.student import Student
-from toolchain.optimizing.weights import Draft
+from toolchain.optimizing.undoing import with_training_of
+from toolchain.optimizing.weights import Draft, steps_of
 from toolchain.optimizing.workshop import PLENTY, Workshop
 
-DEBT = 1.5  # times the limit: what the first cuts may lose beyond it, for training to win back
+DEBT = 1.3  # times the limit: what the first cuts may lose beyond it, for training to win back
 LEAST_CUT, MOST_CUT = 0.1, 0.25  # shares of the bill
+NEAR = (
+    1.3  # times the bill in hand: a network within the limit that costs no more is a result to fall back on
+)
 
 # Shares of the time.
 SPELL = 1 / 60  # of training, between two validations
 STRUCTURE_FIRST = 0.2  # no single weights go before: a narrower network trains faster, and a sparse one not
-FIRST_ROUND = 0.6
-PATIENCE = 0.2  # with one cut
-
-REPAID = 0.8  # the share of a round by which its debt is gone
-SECOND_DEBT, SECOND_PACE = 0.25, 0.6  # as shares of the first round's
+REPAID, REPAID_WITH_RESULT = 0.5, 0.9  # by then the debt is gone
+LANDING = 0.12  # at the end, in which cuts shrink
+PATIENCE = 0.25  # with one cut, of the time that is left
 
 Progress = Callable[[], float]
 
@@ -33,7 +35,7 @@ class Search:
     def __init__(self, shop: Workshop, limit: float, may_grade: bool) -> None:
         self.shop, self.limit, self._may_grade = shop, limit, may_grade
         # With few samples, training wins less back.
-        self._debt = DEBT * min(max(limit, 0.15), 2) * min(len(shop.lessons) / PLENTY, 1)
+        self._debt = DEBT * min(max(limit, 0.5), 2) * min(len(shop.lessons) / PLENTY, 1)
         self._student: Student | None = None
         self._validating_s = 0.0
 
@@ -44,91 +46,87 @@ class Search:
         return state
 
     def advance(self, state: State, progress: Progress) -> str:
-        """A cut, a spell of training, or both. Gives the name of what was done."""
-        now, shop = progress(), self.shop
+        """A cut or its undoing, a spell of training, or both. Gives the name of what was done."""
+        now, shop, change = progress(), self.shop, "training"
         state.trains |= self._slack(state, now) < 0
-        if now > FIRST_ROUND and not state.is_second_round:
-            self._begin_second_round(state, now)
         if cut := self._cut(state, now):
-            stage, self._student = self._priced(replace(state.trail[-1], since=now), cut), None
+            stage = self._priced(replace(state.trail[-1], lever=cut.lever, since=now), cut)
+            change, self._student = cut.lever, None
         else:
-            if self._is_stuck(state, now):
-                self._retreat(state, now, -self._slack(state, now))
-            # The original stays, to come back to.
-            stage, state.trains = state.trail.pop() if len(state.trail) > 1 else state.trail[0], True
+            if self._is_stuck(state, now) and _may_undo(state):
+                change = "cut undone"
+                self._retreat(state, now)
+            stage, state.trains = _in_hand(state), True
         if state.trains and (now < 1 / 2 or not cut or shop.has_room_for(stage.draft.network)):
             stage = self._priced(stage, Cut(EVENTS, self._trained(stage.draft, state, progress)))
         network, began = stage.draft.network, time.perf_counter()
-        state.add(replace(stage, loss=shop.loss(network), is_sound=shop.is_sound(network)))
+        state.add(replace(stage, loss=shop.loss(network, state.looks), is_sound=shop.is_sound(network)))
         self._validating_s, state.progress = time.perf_counter() - began, progress()
-        return cut.lever if cut else "training"
+        return change
 
     def _slack(self, state: State, now: float) -> float:
-        debt = state.boldness * self._debt * max(1 - _share_of_round(state, now) / REPAID, 0)
-        if state.is_second_round:
-            debt *= SECOND_DEBT * self._has_result_in_hand(state)
-        return self.limit + debt - state.trail[-1].loss.at_most
-
-    def _has_result_in_hand(self, state: State) -> bool:
-        """Whether a network within the limit is not far dearer than the one in training."""
-        return any(stage.pj < 1.5 * state.trail[-1].pj for stage in state.within(self.limit))
-
-    def _begin_second_round(self, state: State, now: float) -> None:
-        if (excess := state.trail[-1].loss.at_most - self.limit) > 0 and not self._has_result_in_hand(state):
-            self._retreat(state, now, excess)
-        state.trail[-1], state.is_second_round = replace(state.trail[-1], since=now), True
+        stage = state.trail[-1]
+        has_result = any(each.pj < NEAR * stage.pj for each in state.within(self.limit))
+        credit = max(1 - now / (REPAID_WITH_RESULT if has_result else REPAID), 0)
+        return self.limit + state.boldness * self._debt * credit - stage.loss.at_most
 
     def _cut(self, state: State, now: float) -> Cut | None:
-        slack, levers = self._slack(state, now), Levers(self.shop, state.trail[-1].draft)
+        slack, levers = self._slack(state, now), Levers(self.shop, state.trail[-1].draft, state.walls)
         share = min(LEAST_CUT * (1 + 1.5 * max(slack, 0)), MOST_CUT)
         if needed := levers.to_fit(share):
             return needed
-        # It saves most, and needs the full rates. If it has to be undone, it is not tried again.
-        if self._may_grade and state.boldness == 1 and (graded := levers.graded()):
+        if self._may_grade and (graded := levers.graded()):  # it saves most, and needs the full rates
             return graded
         if slack < 0:
-            is_hopeless = self._is_stuck(state, now) and _is_uncut(state) and not state.within(self.limit)
+            is_uncut = state.trail[-1].gains.keys() <= {EVENTS, MORE_STEPS}
+            is_hopeless = self._is_stuck(state, now) and is_uncut and not state.within(self.limit)
             return levers.more_steps() if is_hopeless else None
-        if _share_of_round(state, now) > 0.9 and state.trains:
-            return None
+        share *= max(min(state.boldness**0.5, (1 - now) / LANDING), 0.4)
         return (now < STRUCTURE_FIRST and levers.best(share, drops_weights=False)) or levers.best(share)
 
     def _is_stuck(self, state: State, now: float) -> bool:
-        """Never toward the end of a round, when the falling rate may yet repay it."""
-        stage = state.trail[-1]
-        has_waited = stage.since + PATIENCE < now and _share_of_round(state, now) < REPAID
-        return has_waited and -self._slack(state, now) > stage.loss.error
+        """The falling rate may yet win back a little: about a standard error, if most of the time is left."""
+        stage, left = state.trail[-1], 1 - now
+        return now - stage.since > PATIENCE * left and -self._slack(state, now) > stage.loss.error * left
 
-    def _retreat(self, state: State, now: float, excess: float) -> None:
+    def _retreat(self, state: State, now: float) -> None:
         """The further the loss is from the limit, the further back, though not past a network within it."""
-        trail = state.trail
-        if _is_uncut(state) or not trail[-2].is_sound:
-            return
-        enough = trail[-1].pj * (1 + excess / 2 / max(self.limit, 1))
-        trail.pop()
-        while (
-            trail[1:] and trail[-2].is_sound and trail[-1].pj < enough and trail[-1].loss.at_most > self.limit
-        ):
-            trail.pop()
-        trail[-1], self._student = replace(trail[-1], since=now), None
-        state.boldness /= 2
+        enough = state.trail[-1].pj * (1 - self._slack(state, now) / 2 / max(self.limit, 1))
+        while _may_undo(state) and state.trail[-1].pj < enough and state.trail[-1].loss.at_most > self.limit:
+            self._undo(state, now)
+        state.boldness, self._student = state.boldness / 2, None
+
+    def _undo(self, state: State, now: float) -> None:
+        later = state.trail.pop()
+        earlier = _in_hand(state)
+        if later.lever and later.lever != WEIGHTS:  # they can go in small numbers, and so feel their way
+            state.walls[later.lever] = later.pj
+        drafts = [earlier.draft]
+        if later.lever != GRADED:
+            drafts.append(self._refitted(with_training_of(earlier.draft, later.draft, self.shop.quantiser)))
+        best = min(drafts, key=lambda draft: self.shop.probe(draft.network).misfit)
+        state.trail.append(self._priced(replace(earlier, since=now), Cut(EVENTS, best)))
 
     def _trained(self, draft: Draft, state: State, progress: Progress) -> Draft:
-        """The rate falls in the second half of a round. A slow validation makes the spells longer."""
+        """A slow validation makes the spells longer."""
         self._student = student = self._student or self.shop.student(draft)
         began, end = time.perf_counter(), progress() + SPELL
         for batch in self.shop.batches(draft.network):
             now = progress()
-            pace = state.pace * (SECOND_PACE if state.is_second_round else 1)
-            student.learn(batch, pace * min(2 * max(1.03 - _share_of_round(state, now), 0.03), 1))
+            student.learn(batch, state.pace * max(1 - now, 0.02))
             is_due = now >= end and time.perf_counter() - began > 4 * self._validating_s
             if is_due or now >= 1 or student.has_diverged:
                 break
-        network = draft.network if student.has_diverged else student.network()
-        if student.has_diverged or self.shop.is_sound(network) < self.shop.is_sound(draft.network):
+        trained = draft if student.has_diverged else self._refitted(replace(draft, network=student.network()))
+        if student.has_diverged or self.shop.is_sound(trained.network) < self.shop.is_sound(draft.network):
             self._student, state.pace = None, state.pace / 2
             return draft
-        return replace(draft, network=network)
+        return trained
+
+    def _refitted(self, draft: Draft) -> Draft:
+        """A spike more on a plain background shifts every answer alike, which the readout can undo."""
+        is_prone = steps_of(draft.network) > 1 and not self.shop.goal.has_classes
+        return replace(draft, network=self.shop.recalibrated(draft.network)) if is_prone else draft
 
     def _priced(self, stage: Stage, cut: Cut) -> Stage:
         pj = self.shop.probe(cut.draft.network).bill.total
@@ -136,9 +134,10 @@ class Search:
         return replace(stage, draft=cut.draft, pj=pj, gains=gains)
 
 
-def _share_of_round(state: State, now: float) -> float:
-    return (now - FIRST_ROUND) / (1 - FIRST_ROUND) if state.is_second_round else now / FIRST_ROUND
+def _in_hand(state: State) -> Stage:
+    """Takes the last stage off the trail, to be replaced. The original stays, to come back to."""
+    return state.trail.pop() if state.trail[1:] else state.trail[0]
 
 
-def _is_uncut(state: State) -> bool:
-    return state.trail[-1].gains.keys() <= {EVENTS, MORE_STEPS}
+def _may_undo(state: State) -> bool:
+    return state.trail[-1].lever not in (None, MORE_STEPS) and state.trail[-2].is_sound

@@ -19,15 +19,17 @@ from toolchain.twin import Twin
 from toolchain.twin.sums import in_fast_layout
 
 # The share by which a neuron's weights move in a step. Spikes make a gradient noisier.
-RATE, SPIKING_RATE = 0.003, 0.0008
+RATE, SPIKING_RATE = 0.005, 0.0012
+# In thresholds. A trained neuron's input spreads over several, so SLAYER's narrower one leaves most untaught.
+SURROGATE_WIDTH = 0.7
 EVENT_PRICE = 1  # the share by which the misfit may grow, for each share of the bill that is saved
-WARM_UP, PRICED_EVERY, MISFIT_MEMORY, WEIGHT_MEMORY = 8, 4, 50, 100  # steps
+WARM_UP, PRICED_EVERY, MISFIT_MEMORY, WEIGHT_MEMORY = 8, 4, 50, 200  # steps
 
 
 def twin_of(network: Network, quantiser: Quantiser, device: torch.device) -> Twin:
     """With a bias for each channel, and weights that the chip can store."""
-    twin = Twin(replace(network, layers=tuple(map(_with_own_biases, network.layers))), exact=False)
-    most = quantiser.most_weight
+    network = replace(network, layers=tuple(map(_with_own_biases, network.layers)))
+    twin, most = Twin(network, exact=False, surrogate_width=SURROGATE_WIDTH), quantiser.most_weight
     for layer in twin.layers:
         layer.threshold.requires_grad_(layer.layer.neuron.sends in ("binary", "signed"))
         for part in layer.projections:

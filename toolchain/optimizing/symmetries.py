@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from toolchain import engine
 from toolchain.activity import Inputs
 from toolchain.data.metrics import predicted_classes
 from toolchain.network import Network
 from toolchain.optimizing.lessons import Change
+from toolchain.optimizing.running import simulate
 
 MOST_CHANGED = 0.06  # the share of answers that may change
 
@@ -33,7 +33,7 @@ def symmetries(network: Network, inputs: Tensor, is_scarce: bool) -> list[str]:
 
     def classes(values: Tensor) -> np.ndarray:
         given = Inputs.of(values.contiguous().numpy(), network.interface.steps)
-        return predicted_classes(engine.simulate(network, given).outputs)
+        return predicted_classes(simulate(network, given).outputs)
 
     if inputs.ndim != 5:
         return []

@@ -13,6 +13,12 @@ from toolchain.network.shapes import shared_shift
 STOCK_DENSE = 256  # stock netx changes any larger weight of a dense layer
 
 
+def steps_of(network: Network) -> int:
+    """A network in a search always records them."""
+    assert network.interface.steps
+    return network.interface.steps
+
+
 def projections(network: Network) -> list[tuple[int, Projection]]:
     """Each with the layer that it feeds. Lists "by projection" are in this order."""
     return [(index, p) for index, layer in enumerate(network.layers) for p in layer.projections]
@@ -27,6 +33,7 @@ class Draft:
 
     network: Network
     densities: list[float]
+    kept: list[list[bool]] | None = None  # by layer, the channels that outlasted the last cut of channels
 
     @classmethod
     def of(cls, network: Network) -> "Draft":

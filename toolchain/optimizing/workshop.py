@@ -11,27 +11,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from toolchain import engine, netx
+from toolchain import netx
 from toolchain.activity import Inputs, Simulation
-from toolchain.data import Samples, encode
+from toolchain.data import Samples
 from toolchain.floating import Quantiser
 from toolchain.hardware.capacity import DoesNotFit
 from toolchain.mapping.formats import number_faults
 from toolchain.network import Network
 from toolchain.optimizing.goal import Goal, Loss, Teacher
 from toolchain.optimizing.lessons import Batch, Lessons
+from toolchain.optimizing.luck import widening
 from toolchain.optimizing.prices import Bill, bill_of
+from toolchain.optimizing.running import outputs_of, simulate
 from toolchain.optimizing.stages import Stage
 from toolchain.optimizing.student import Student, twin_of
 from toolchain.optimizing.survey import Survey, moments, survey
 from toolchain.optimizing.symmetries import CHANGES, symmetries
-from toolchain.optimizing.weights import Draft
+from toolchain.optimizing.weights import Draft, steps_of
 from toolchain.pipeline.pricing import Pricing
 from toolchain.training.loop import device_of
 from toolchain.training.recipe import Training
 from toolchain.twin import Twin
 
 BATCH, SURVEY_BATCH, PROBED = 32, 8, 256  # samples, at most
+SURVEYED = 3  # times the samples that are probed, since a few close calls make up most of a harm
 PLENTY = 5000  # training samples
 BATCH_UPDATES, PROBED_UPDATES = 2**24, 2**26  # neurons x steps x samples, at most
 
@@ -55,32 +58,41 @@ class Workshop:
         self.lessons = Lessons(training, original, partial(self.goal.targets, teacher))
         self._validating = Lessons(validation, original, lambda part: np.zeros((len(part), 0)))
         # Data with a time axis of its own is run for all of it, whatever the model records.
-        self.steps_may_change = training.steps in (None, 1) or training.read_steps is not None
+        self.has_recordings = training.read_steps is not None
+        self.steps_may_change = training.steps in (None, 1) or self.has_recordings
         count = np.clip(PROBED_UPDATES // _updates(original), 8 * SURVEY_BATCH, PROBED)
-        self._probed = self.lessons.take(training.spread(count).tolist(), _steps(original))
-        self.is_held = self._probed[0].shape[-1] == 1
+        self._probing = Lessons(training.take(training.spread(count)), original, self.lessons.targets)
+        inputs = self._probed(original)[0]
+        self.is_held = inputs.shape[-1] == 1
         may_change = self.goal.has_classes and not self.goal.is_detection  # whose events are too rare to test
-        self.symmetries = symmetries(original, self._probed[0], len(training) < PLENTY) if may_change else []
+        self.symmetries = symmetries(original, inputs, len(training) < PLENTY) if may_change else []
         self.lessons.changes = [CHANGES[name] for name in self.symmetries]
         self.probe, self.is_sound = lru_cache(8)(self._probe), lru_cache(8)(self._is_sound)
         self._overflows, self._was_stock = self.probe(original).overflows, not netx.beyond_stock(original)
 
+    def _probed(self, network: Network) -> Batch:
+        return self._probing.take([*range(len(self._probing))], network)
+
     def _probe(self, network: Network) -> Probe:
-        simulation = self._simulated(network)
-        misfit = self.goal.misfit(torch.tensor(simulation.outputs), self._probed[1]).item()
+        simulation, targets = self._simulated(network)
+        misfit = self.goal.misfit(torch.tensor(simulation.outputs), targets).item()
         bill = bill_of(network, simulation.activity, self.pricing)
         return Probe(misfit, bill, sum(simulation.activity.overflows or ()))
 
-    def _simulated(self, network: Network) -> Simulation:
-        steps = _steps(network)
-        return _simulate(network, Inputs.of(np.ascontiguousarray(self._probed[0][..., :steps]), steps))
+    def _simulated(self, network: Network) -> tuple[Simulation, Tensor]:
+        inputs, targets = self._probed(network)
+        return simulate(network, Inputs.of(inputs.numpy(), steps_of(network))), targets
+
+    def input_events(self, network: Network) -> int:
+        return int(self._probed(network)[0].count_nonzero())
 
     def recalibrated(self, network: Network) -> Network:
         """With the readout's scales fitted again, as a change of coding needs."""
         readout = network.interface.readout
         if readout.kind == "softmax" or any(head.function for head in readout.heads):
             return network
-        gain, shift = self.goal.line(self._simulated(network).outputs, self._probed[1].numpy())
+        simulation, targets = self._simulated(network)
+        gain, shift = self.goal.line(simulation.outputs, targets.numpy())
         scale, offset = gain * readout.scale, gain * readout.offset + shift
         readout = replace(readout, scale=tuple(scale.tolist()), offset=tuple(offset.tolist()))
         return replace(network, interface=replace(network.interface, readout=readout))
@@ -91,37 +103,42 @@ class Workshop:
         return ({"input sent once": saved} if saved > 1 else {}) | stage.gains
 
     def batches(self, network: Network, most: int = BATCH) -> Iterator[Batch]:
-        return self.lessons.batches(min(_batch_size(network), most, len(self.lessons)), _steps(network))
+        return self.lessons.batches(min(_batch_size(network), most, len(self.lessons)), network)
 
     def survey(self, network: Network) -> Survey:
-        return survey(twin_of(network, self.quantiser, self._device), self.goal, self._surveyed(network))
+        twin = twin_of(network, self.quantiser, self._device)
+        return survey(twin, self.goal, self._surveyed(network, SURVEYED))
 
     def student(self, draft: Draft) -> Student:
         twin, bill = twin_of(draft.network, self.quantiser, self._device), self.probe(draft.network).bill
-        sent = moments(twin, self._surveyed(draft.network)[::2])
+        sent = moments(twin, self._surveyed(draft.network, 1 / 2))
         return Student(twin, draft.densities, sent, self.goal, self.quantiser, bill.total / bill.synop)
 
-    def _surveyed(self, network: Network) -> list[Tensor]:
-        """About as many fresh samples as are probed."""
-        count = math.ceil(len(self._probed[0]) / SURVEY_BATCH)
+    def _surveyed(self, network: Network, times: float) -> list[Tensor]:
+        """So many times as many fresh samples as are probed."""
+        count = math.ceil(times * len(self._probing) / SURVEY_BATCH)
         return [inputs for inputs, _ in islice(self.batches(network, SURVEY_BATCH), count)]
 
     @torch.no_grad()
-    def loss(self, network: Network, in_integers: bool = False) -> Loss:
-        """On the validation samples. For one step the twin is quicker, and differs only in its rounding."""
-        count, steps = len(self.validation), _steps(network)
-        if in_integers:
-            outputs = _simulate(network, encode(self.validation, network)).outputs
-        elif steps > 1:
-            outputs = _simulate(network, Inputs(count, steps, partial(self._validation_input, steps))).outputs
+    def loss(self, network: Network, looks: int = 0) -> Loss:
+        """On the validation samples, softly. For one step the twin is quicker, and nearly the same."""
+        count, steps = len(self.validation), steps_of(network)
+
+        def read(start: int, stop: int) -> np.ndarray:
+            return self._validating.take([*range(count)[start:stop]], network)[0].numpy()
+
+        if steps > 1:
+            outputs = simulate(network, Inputs(count, steps, read)).outputs
         else:
             twin, size = Twin(network, exact=False).to(self._device), _batch_size(network)
-            batches = (self._validation_input(1, start, start + size) for start in range(0, count, size))
+            batches = (read(start, start + size) for start in range(0, count, size))
             outputs = torch.cat([twin(inputs, 1).outputs() for inputs in batches]).cpu().numpy()
-        return self.goal.loss(self._answers, outputs, self.validation)
+        loss = self.goal.loss(self._answers, outputs, self.validation, softly=True)
+        return loss._replace(error=loss.error * widening(looks, count))
 
-    def _validation_input(self, steps: int, start: int, stop: int) -> np.ndarray:
-        return self._validating.take([*range(len(self.validation))[start:stop]], steps)[0].numpy()
+    def counted_loss(self, network: Network) -> Loss:
+        """On the validation samples, as the test samples will be scored."""
+        return self.goal.loss(self._answers, outputs_of(network, self.validation), self.validation)
 
     def _is_sound(self, network: Network) -> bool:
         """Whether it fits the chip, and neither overflows nor leaves stock netx if the original did not."""
@@ -143,17 +160,8 @@ class Workshop:
         return True
 
 
-def _simulate(network: Network, inputs: Inputs) -> Simulation:
-    return engine.simulate(network, inputs, threads=torch.get_num_threads())
-
-
-def _steps(network: Network) -> int:
-    assert network.interface.steps
-    return network.interface.steps
-
-
 def _updates(network: Network) -> int:
-    return network.neurons * _steps(network)
+    return network.neurons * steps_of(network)
 
 
 def _batch_size(network: Network) -> int:

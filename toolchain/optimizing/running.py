@@ -1,0 +1,18 @@
+"""The engine as a search uses it: on the threads that torch has, which `--threads` sets."""
+
+import numpy as np
+import torch
+
+from toolchain import engine
+from toolchain.activity import Inputs, Simulation
+from toolchain.data import Samples, encode
+from toolchain.network import Network
+from toolchain.optimizing.parts import binned_for
+
+
+def simulate(network: Network, inputs: Inputs) -> Simulation:
+    return engine.simulate(network, inputs, threads=torch.get_num_threads())
+
+
+def outputs_of(network: Network, samples: Samples) -> np.ndarray:
+    return simulate(network, encode(binned_for(network, samples), network, is_excerpt=True)).outputs
