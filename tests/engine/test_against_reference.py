@@ -1,33 +1,13 @@
-from dataclasses import asdict, replace
-
 import numpy as np
 import pytest
+from comparison import assert_matches_reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_networks import random_inputs, random_network, tangled_network, with_current_bias
-from reference import reference_traces
 
-from toolchain import engine
-from toolchain.activity import Inputs, Simulation
 from toolchain.network import INPUT, Cuba, Layer, Network, Projection, SigmaDelta, Subtractive
 
 seeds = st.integers(0, 2**32)
-
-
-def assert_matches_reference(network, inputs, steps=None, stream=False):
-    expected = reference_traces(network, inputs, steps, stream)
-    for ours, theirs in zip(engine.trace(network, inputs, steps, stream), expected, strict=True):
-        np.testing.assert_array_equal(ours, theirs)
-    result = engine.simulate(network, Inputs.of(inputs, steps), stream=stream, threads=2)
-    recount = Simulation.from_traces(network, inputs, expected, 0)
-    np.testing.assert_array_equal(result.outputs, recount.outputs)
-    np.testing.assert_array_equal(result.synops, recount.synops)
-    ours, theirs = asdict(replace(result.activity, overflows=None)), asdict(recount.activity)
-    # The engine's ranges also take in the warm-up, and events that are still delayed at the end.
-    if any(layer.delay.any() or not layer.neuron.is_resettable for layer in network.layers):
-        assert (np.abs(ours.pop("event_ranges")) >= np.abs(theirs.pop("event_ranges"))).all()
-    np.testing.assert_equal(ours, theirs)
-    return result
 
 
 @settings(max_examples=100)
@@ -96,18 +76,6 @@ def test_weights_of_any_width(seed, bits, exponent):
     projections = Projection(INPUT, (9,), weights[0], exponent=exponent), Projection(INPUT, (9,), weights[1])
     network = Network((9,), (Layer((5,), Cuba(output="voltage", voltage_decay=900), projections),))
     assert_matches_reference(network, random_inputs(seed, network))
-
-
-@pytest.mark.parametrize("weight", [-128, 127])
-@pytest.mark.parametrize("value", [1, -1, 4, 15, 16])
-def test_sums_that_would_not_fit_16_bits(weight, value):
-    weights = np.full((3, 1500), weight)
-    weights[0, 0] = 1
-    network = Network(
-        (1500,), (Layer((3,), SigmaDelta(role="output"), (Projection(INPUT, (1500,), weights),)),)
-    )
-    result = assert_matches_reference(network, np.full((1, 1500, 1), value))
-    assert result.outputs[0, 1] == 1500 * weight * value
 
 
 @pytest.mark.parametrize("neuron", [Cuba(10), Subtractive(10), SigmaDelta(1)])

@@ -1,30 +1,12 @@
 """Each neuron's integer dynamics, a vector at a time. `toolchain.network.neurons` gives the equations.
 
-A model takes the input in its state's units, and pointers to the vector's parameters and state. It updates
-the state, and returns its output. On the way it shows what it computes at the address `watch`, unless that
-is zero.
+A model takes the neurons, and their input in the state's units. It updates the state, and returns the output.
 """
 
 from collections.abc import Callable
-from functools import reduce
-from typing import get_args
+from types import SimpleNamespace
 
-import numpy as np
-
-from toolchain.engine.lanes import (
-    LANES,
-    Pointer,
-    Record,
-    Vector,
-    bits_of,
-    count_ones,
-    inlined,
-    int32s,
-    kernel,
-    load,
-    store,
-    where,
-)
+from toolchain.engine import machine
 from toolchain.network import (
     MESSAGE_BITS,
     STATE_BITS,
@@ -37,272 +19,227 @@ from toolchain.network import (
     SigmaDelta,
     Subtractive,
 )
-from toolchain.network.neurons import Form, GradedOutput, Role, Subtraction
+from toolchain.support.lanes import (
+    Number,
+    Value,
+    Variable,
+    bits_of,
+    count_ones,
+    folded,
+    larger,
+    smaller,
+    when,
+    where,
+)
 
 LIMIT, MESSAGE_LIMIT = 2 ** (STATE_BITS - 1), 2 ** (MESSAGE_BITS - 1)
 
-# Parameters and states lie vector by vector, as far as they are needed, in the order that the neuron gives.
-THRESHOLD, BIAS, VOLTAGE_KEEP, CURRENT_KEEP, CURRENT_BIAS = range(5)
-IMAG_BIAS, SINE, COSINE = range(2, 5)
-THRESHOLD_STEP, THRESHOLD_KEEP, REFRACTORY_KEEP = range(-3, 0)  # an adapting neuron's last three
-VOLTAGE, CURRENT, SENT, REFRACTORY = range(4)
-PAUSED = RAISED = SENT  # no neuron has two of these
-LEVEL, SIGMA = REAL, IMAG = range(2)
 
-# A watched vector shows each state in its own row, and then what it is fed, what it tests, and its threshold.
-ACTIVATION, RESIDUE, SUM = 0, 2, 0  # states that the kernel does not store
-FED, TESTED, NEEDED, SHOWN_ROWS = range(4, 8)
+class Neurons:
+    """A vector of neurons as a model sees it. Indexing reads a parameter."""
 
-# A stage holds each of its neuron's options, and a choice among words as its position.
-LATE, WARY, BURST = map(get_args(Subtraction).index, ("late", "wary", "burst"))
-ENCODER = get_args(Role).index("input")
-RELU = get_args(GradedOutput).index("relu")
-PHASE = get_args(Form).index("phase")
+    def __init__(
+        self, kind: SimpleNamespace, parameters: dict[str, Value], states: dict[str, Variable], lost: Variable
+    ) -> None:
+        self.kind = kind  # the options of the layer's neuron, and what `parameters.Form` adds to them
+        self.parameters, self.states, self._lost = parameters, states, lost
+        self.shown: dict[str, Value] = {}  # what a watched layer reports of this step
 
+    def __getitem__(self, name: str) -> Value:
+        return self.parameters[name]
 
-@inlined
-def get(table: Pointer, row: int) -> Vector:
-    return load(table, row * LANES, LANES)
+    def state(self, name: str) -> Value:
+        """As the last step left it. One that does not outlast a step is 0."""
+        return Value(self.states[name].llvm) if name in self.states else self["threshold"] & 0
 
+    def decayed(self, name: str) -> Value:
+        return times(self.state(name), self[f"{name}_keep"]) if name in self.states else self.state(name)
 
-@inlined
-def put(table: Pointer, row: int, vector: Vector) -> None:
-    store(table, row * LANES, vector)
+    def keep(self, name: str, value: Value) -> None:
+        self.shown.setdefault(name, value)
+        if name in self.states:
+            self.states[name].set(value)
 
+    def show(self, **signals: Value) -> None:
+        self.shown |= signals
 
-@inlined
-def show(watch: int, row: int, vector: Vector) -> None:
-    if watch:
-        put(int32s(watch, 0), row, vector)
+    def checked(self, value: Value, low: Number, high: Number, mend: Callable | None = None) -> Value:
+        """Count the lanes outside a range as overflows. They are rare, so mending them stays off the path."""
+        result, above_low = Variable(value), value - low
+        farthest = folded(
+            above_low, machine.VECTOR_BYTES // 4, lambda a, b: where(a.exceeds_unsigned(b), a, b)
+        )
+        with when(bits_of(farthest.exceeds_unsigned(high - low)) != 0, rarely=True):
+            self._lost += count_ones(bits_of(above_low.exceeds_unsigned(high - low)))
+            if mend:
+                result.set(mend(value))
+        return Value(result.llvm)
 
-
-@inlined
-def show_test(watch: int, fed: Vector, tested: Vector, threshold: Vector) -> None:
-    show(watch, FED, fed)
-    show(watch, TESTED, tested)
-    show(watch, NEEDED, threshold)
-
-
-@inlined
-def scaled(value: Vector, exponent: int) -> Vector:
-    """value * 2**exponent, rounded toward zero."""
-    if exponent >= 0:
-        return value << exponent
-    return value + (value >> 31 & (1 << -exponent) - 1) >> -exponent
+    def clipped(self, value: Value) -> Value:
+        return self.checked(value, 1 - LIMIT, LIMIT - 1, lambda v: smaller(larger(v, 1 - LIMIT), LIMIT - 1))
 
 
-@inlined
-def size_of(value: Vector) -> Vector:
+def divided(value: Value, bits: Number) -> Value:
+    """value / 2**bits, rounded toward zero."""
+    return value + (value >> 31 & (1 << bits) - 1) >> bits
+
+
+def size_of(value: Value) -> Value:
     return where(value < 0, 0 - value, value)
 
 
-@inlined
-def decayed(state: Vector, keep: Vector) -> Vector:
-    """state * keep / 4096, rounded toward zero. In two halves, since the product needs 44 bits."""
-    return (state >> 12) * keep + ((state & 4095) * keep + (state >> 31 & 4095) >> 12)
+def times(state: Value, share: Value) -> Value:
+    """state * share / 4096, rounded toward zero. In two halves, since the product needs 44 bits."""
+    return (state >> 12) * share + ((state & 4095) * share + (state >> 31 & 4095) >> 12)
 
 
-@inlined
-def overflows(stage: Record, value: Vector, low: int, high: int) -> bool:
-    """Count the lanes that lie outside a range. They are rare, so what mends them can stay off the path."""
-    outside = bits_of((value < low) | (value > high))
-    if outside:
-        stage.overflows += count_ones(outside)
-    return outside != 0
+def leaked(neurons: Neurons, voltage: Value) -> Value:
+    return times(voltage, neurons["voltage_keep"]) if neurons.kind.leaks else voltage
 
 
-@inlined
-def clipped(stage: Record, voltage: Vector) -> Vector:
-    if overflows(stage, voltage, 1 - LIMIT, LIMIT - 1):
-        return where(voltage >= LIMIT, LIMIT - 1, where(voltage <= -LIMIT, 1 - LIMIT, voltage))
-    return voltage
-
-
-@inlined
-def leaked(stage: Record, voltage: Vector, parameters: Pointer) -> Vector:
-    return decayed(voltage, get(parameters, VOLTAGE_KEEP)) if stage.has_leak else voltage
-
-
-@inlined
-def charged(stage: Record, current: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
+def charged(neurons: Neurons, added: Value, is_small: bool = False) -> Value:
     """The synaptic current after this input. As in Lava, it wraps once, into (-2**23, 2**23]."""
-    if stage.has_current:
-        current = current + decayed(get(state, CURRENT), get(parameters, CURRENT_KEEP))
-    if overflows(stage, current, 1 - LIMIT, LIMIT):
-        current = current + where(current > LIMIT, -2 * LIMIT, where(current <= -LIMIT, 2 * LIMIT, 0))
-    if stage.has_current:
-        put(state, CURRENT, current)
-    show(watch, CURRENT, current)
+
+    def wrapped(current: Value) -> Value:
+        return current + where(current > LIMIT, -2 * LIMIT, where(current <= -LIMIT, 2 * LIMIT, 0))
+
+    current = added + neurons.decayed("current")
+    if "current" in neurons.states or not is_small:
+        current = neurons.checked(current, 1 - LIMIT, LIMIT, wrapped)
+    neurons.keep("current", current)
     return current
 
 
-@inlined
-def biased_current(stage: Record, drive: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
-    if stage.parameter_count > CURRENT_BIAS:
-        drive = drive + get(parameters, CURRENT_BIAS)
-    return charged(stage, drive, parameters, state, watch) + get(parameters, BIAS)
+def biased_current(neurons: Neurons, drive: Value) -> Value:
+    if "current_bias" in neurons.parameters:
+        return charged(neurons, drive + neurons["current_bias"]) + neurons["bias"]
+    return charged(neurons, drive, neurons.kind.has_small_drive) + neurons["bias"]
 
 
-@inlined
-def cuba(stage: Record, drive: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
-    added = biased_current(stage, drive, parameters, state, watch)
-    if stage.norm_exp:
-        added = scaled(added, -stage.norm_exp)
-    voltage = clipped(stage, leaked(stage, get(state, VOLTAGE), parameters) + added)
-    if stage.pauses:
-        voltage = where(get(state, PAUSED) != 0, 0, voltage)
-        put(state, PAUSED, where(voltage > get(parameters, THRESHOLD), 1, 0))
-    show(watch, VOLTAGE, voltage)
-    show_test(watch, added, voltage, get(parameters, THRESHOLD))
-    fired = voltage > get(parameters, THRESHOLD)
-    put(state, VOLTAGE, where(fired, 0, voltage))
-    if stage.binary:
-        return where(fired, 1, 0)
-    return where(fired, voltage, 0) if stage.has_threshold else voltage
+def spike_or(neurons: Neurons, fired: Value, graded: Value) -> Value:
+    return where(fired, 1 if neurons.kind.sends == "binary" else graded, 0)
 
 
-@inlined
-def subtracted_now(stage: Record, voltage: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
-    threshold = get(parameters, THRESHOLD)
-    tested = voltage - get(state, RAISED) if stage.reset == WARY else voltage
-    fired = tested > threshold - stage.inclusive
-    spikes = where(fired, 1, 0)
-    if stage.reset == BURST and bits_of(voltage >> 1 >= threshold):  # a division is slow, and seldom needed
-        spikes = where(fired, voltage // threshold, 0)
-    left = voltage - spikes * threshold
-    if stage.reset == WARY:
-        show(watch, NEEDED, threshold + get(state, RAISED))
-        put(state, RAISED, where(left > threshold, threshold, 0))
-    put(state, VOLTAGE, leaked(stage, left, parameters))
-    return spikes
+def cuba(neurons: Neurons, drive: Value) -> Value:
+    kind, threshold = neurons.kind, neurons["threshold"]
+    added = biased_current(neurons, drive)
+    if kind.normalises:
+        added = divided(added << larger(0 - kind.norm_exp, 0), larger(kind.norm_exp, 0))
+    voltage = neurons.clipped(leaked(neurons, neurons.state("voltage")) + added)
+    if kind.pauses:
+        voltage = where(neurons.state("paused") != 0, 0, voltage)
+    fired = voltage > threshold
+    neurons.show(voltage=voltage, input=added, tested=voltage, needed=threshold)
+    neurons.keep("paused", where(fired, 1, 0))
+    neurons.keep("voltage", where(fired, 0, voltage) if kind.has_threshold else voltage)
+    return spike_or(neurons, fired, voltage) if kind.has_threshold else voltage
 
 
-@inlined
-def subtractive(stage: Record, drive: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
-    added = biased_current(stage, drive, parameters, state, watch)
-    voltage = clipped(stage, get(state, VOLTAGE) + added)
-    threshold = get(parameters, THRESHOLD)
-    if stage.floor:
-        voltage = where(voltage < 0 - threshold, 0 - threshold, voltage)
-    show(watch, VOLTAGE, voltage)
-    show_test(watch, added, voltage, threshold)
-    if stage.reset != LATE:
-        return subtracted_now(stage, voltage, parameters, state, watch)
-    fired = voltage > threshold - stage.inclusive
+def subtractive(neurons: Neurons, drive: Value) -> Value:
+    kind, threshold = neurons.kind, neurons["threshold"]
+    added = biased_current(neurons, drive)
+    voltage = neurons.clipped(neurons.state("voltage") + added)
+    if kind.floor:
+        voltage = larger(voltage, 0 - threshold)
+    raised = neurons.state("raised")
+    neurons.show(voltage=voltage, input=added, tested=voltage, needed=threshold + raised)
+    fired = voltage - raised > threshold - kind.inclusive
+    if kind.reset != "late":
+        return subtracted_now(neurons, voltage, fired)
     # The leak of the next step is taken now, so that the subtraction escapes it.
-    kept = leaked(stage, voltage, parameters)
-    spike, kept = where(fired, 1, 0), where(fired, kept - threshold, kept)
-    if stage.signed:
-        sent = get(state, SENT)
-        taken_back = (voltage < 0) & (sent > 0)
-        spike, kept = where(taken_back, -1, spike), where(taken_back, kept + threshold, kept)
-        put(state, SENT, sent + spike)
-    put(state, VOLTAGE, kept)
+    spike, kept = where(fired, 1, 0), leaked(neurons, voltage) - where(fired, threshold, 0)
+    if kind.signed:
+        sent = neurons.state("sent")
+        taken_back = (voltage & 0 - sent) >> 31  # -1 if the voltage is below 0 and the count above
+        spike, kept = spike + taken_back, kept + (threshold & taken_back)
+        neurons.keep("sent", sent + spike)
+    neurons.keep("voltage", kept)
     return spike
 
 
-@inlined
-def normalised(drive: Vector, bias: Vector, norm_exp: int) -> Vector:
+def subtracted_now(neurons: Neurons, voltage: Value, fired: Value) -> Value:
+    threshold = neurons["threshold"]
+    spikes, left = Variable(where(fired, 1, 0)), Variable(voltage - where(fired, threshold, 0))
+    if neurons.kind.reset == "burst":
+        with when(bits_of(voltage >> 1 >= threshold) != 0):  # a division is slow, and seldom needed
+            left.set(voltage - spikes.set(where(fired, voltage // threshold, 0)) * threshold)
+    neurons.keep("raised", where(left > threshold, threshold, 0))
+    neurons.keep("voltage", leaked(neurons, left))
+    return spikes
+
+
+def normalised(drive: Value, bias: Value, norm_exp: Value) -> Value:
     """A batch norm on a drive that has kept 6 more fractional bits than the state."""
-    return scaled(drive + (bias << STATE_SHIFT), -STATE_SHIFT - norm_exp)
+    return divided(drive + (bias << STATE_SHIFT), STATE_SHIFT + norm_exp)
 
 
-@inlined
-def fires_and_adapts(
-    stage: Record, tested: Vector, parameters: Pointer, state: Pointer, watch: int
-) -> Vector:
+def fires_and_adapts(neurons: Neurons, tested: Value) -> Value:
     """Where the value reaches a threshold that earlier spikes have raised."""
-    raised = refractory = tested & 0  # a state that decays in full has no row
-    end = stage.parameter_count
-    if stage.state_count > RAISED:
-        raised = decayed(get(state, RAISED), get(parameters, end + THRESHOLD_KEEP))
-    if stage.state_count > REFRACTORY:
-        refractory = decayed(get(state, REFRACTORY), get(parameters, end + REFRACTORY_KEEP))
-    threshold = get(parameters, THRESHOLD) + raised
-    show(watch, NEEDED, threshold + refractory)
+    raised, refractory = neurons.decayed("threshold"), neurons.decayed("refractory")
+    threshold = neurons["threshold"] + raised
+    neurons.show(needed=threshold + refractory)
     fired = tested >= threshold + refractory
-    if stage.state_count > RAISED:
-        put(state, RAISED, clipped(stage, raised + where(fired, get(parameters, end + THRESHOLD_STEP), 0)))
-    if stage.state_count > REFRACTORY:
-        put(state, REFRACTORY, clipped(stage, where(fired, refractory + (threshold << 1), refractory)))
+    if "threshold" in neurons.states:
+        neurons.keep("threshold", neurons.clipped(raised + where(fired, neurons["threshold_step"], 0)))
+    if "refractory" in neurons.states:
+        neurons.keep("refractory", neurons.clipped(refractory + where(fired, threshold << 1, 0)))
     return fired
 
 
-@inlined
-def adaptive(stage: Record, drive: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
-    added = normalised(drive, get(parameters, BIAS), stage.norm_exp)
-    current = charged(stage, added, parameters, state, watch)
-    voltage = clipped(stage, leaked(stage, get(state, VOLTAGE), parameters) + current)
-    put(state, VOLTAGE, voltage)
-    show(watch, VOLTAGE, voltage)
-    show(watch, FED, current)
-    show(watch, TESTED, voltage)
-    fired = fires_and_adapts(stage, voltage, parameters, state, watch)
-    return where(fired, 1, 0) if stage.binary else where(fired, voltage, 0)
+def adaptive(neurons: Neurons, drive: Value) -> Value:
+    current = charged(neurons, normalised(drive, neurons["bias"], neurons.kind.norm_exp))
+    voltage = neurons.clipped(leaked(neurons, neurons.state("voltage")) + current)
+    neurons.keep("voltage", voltage)
+    neurons.show(input=current, tested=voltage)
+    return spike_or(neurons, fires_and_adapts(neurons, voltage), voltage)
 
 
-@inlined
-def resonator(
-    stage: Record, drives: tuple[Vector, Vector], parameters: Pointer, state: Pointer, watch: int
-) -> Vector:
-    x = normalised(drives[0], get(parameters, BIAS), stage.norm_exp)
-    y = normalised(drives[1], get(parameters, IMAG_BIAS), stage.imag_norm_exp)
-    sine, cosine = get(parameters, SINE), get(parameters, COSINE)
-    last_real, last_imag = get(state, REAL), get(state, IMAG)
-    real = clipped(stage, decayed(last_real, cosine) - decayed(last_imag, sine) + x)
-    imag = clipped(stage, decayed(last_real, sine) + decayed(last_imag, cosine) + y)
-    show(watch, REAL, real)
-    show(watch, IMAG, imag)
-    show(watch, FED, where(size_of(x) >= size_of(y), x, y))
-    show(watch, TESTED, real if stage.form == PHASE else imag)
-    tested = where((last_imag < 0) & (imag >= 0), real, -1) if stage.form == PHASE else imag
-    fired = fires_and_adapts(stage, tested, parameters, state, watch)
-    if stage.form != PHASE and not stage.adapts:
-        real, imag = where(fired, 0, real), where(fired, get(parameters, THRESHOLD) - 1, imag)
-    put(state, REAL, real)
-    put(state, IMAG, imag)
-    return where(fired, 1, 0) if stage.binary else where(fired, tested, 0)
+def resonator(neurons: Neurons, real_drive: Value, imag_drive: Number = 0) -> Value:
+    kind, sine, cosine = neurons.kind, neurons["sine"], neurons["cosine"]
+    x = normalised(real_drive, neurons["bias"], kind.norm_exp)
+    y = normalised(imag_drive, neurons["imag_bias"], kind.imag_norm_exp)
+    last_real, last_imag = neurons.state("real"), neurons.state("imag")
+    real = neurons.clipped(times(last_real, cosine) - times(last_imag, sine) + x)
+    imag = neurons.clipped(times(last_real, sine) + times(last_imag, cosine) + y)
+    by_phase, stronger = kind.form == "phase", where(size_of(x) >= size_of(y), x, y)
+    neurons.show(real=real, imag=imag, input=stronger, tested=real if by_phase else imag)
+    tested = where((last_imag < 0) & (imag >= 0), real, -1) if by_phase else imag
+    fired = fires_and_adapts(neurons, tested)
+    if not (by_phase or kind.adapts):
+        real, imag = where(fired, 0, real), where(fired, neurons["threshold"] - 1, imag)
+    neurons.keep("real", real)
+    neurons.keep("imag", imag)
+    return spike_or(neurons, fired, tested)
 
 
-@inlined
-def sigma_delta(stage: Record, drive: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
-    sigma = drive
-    if stage.role != ENCODER:
-        sigma = get(state, SIGMA) + drive
-        put(state, SIGMA, sigma)
-    overflows(stage, sigma, -LIMIT, LIMIT - 1)  # Lava's CPU model carries on in 32 bits; a chip would not
-    show(watch, SIGMA, sigma)
-    if stage.readout:
-        show_test(watch, drive, sigma, get(parameters, THRESHOLD))
+def sigma_delta(neurons: Neurons, drive: Value) -> Value:
+    # Lava's CPU model carries on in 32 bits, where a chip would not.
+    sigma = neurons.checked(neurons.state("sigma") + drive, -LIMIT, LIMIT - 1)
+    neurons.keep("sigma", sigma)
+    if neurons.kind.role == "output":
+        neurons.show(input=drive, tested=sigma)
         return sigma
-    biased = sigma + get(parameters, BIAS)
-    activation = biased if stage.role == ENCODER else where(biased < 0, 0, biased)
-    # Lava's last activation less its residue is the level at the last event.
-    level = get(state, LEVEL)
+    biased = sigma + neurons["bias"]
+    activation = biased if neurons.kind.role == "input" else larger(biased, 0)
+    level = neurons.state("activation")  # at the last event, which is Lava's activation less its residue
     change = activation - level
-    fired = size_of(change) >= get(parameters, THRESHOLD)
-    show(watch, ACTIVATION, activation)
-    show(watch, RESIDUE, where(fired, 0, change))
-    show_test(watch, biased, size_of(change), get(parameters, THRESHOLD))
-    put(state, LEVEL, where(fired, activation, level))
+    fired = size_of(change) >= neurons["threshold"]
+    neurons.show(activation=activation, residue=where(fired, 0, change))
+    neurons.show(input=biased, tested=size_of(change), needed=neurons["threshold"])
+    neurons.keep("activation", where(fired, activation, level))
     return where(fired, change >> STATE_SHIFT, 0)
 
 
-@inlined
-def graded(stage: Record, drive: Vector, parameters: Pointer, state: Pointer, watch: int) -> Vector:
-    value = drive + get(parameters, BIAS)
+def graded(neurons: Neurons, drive: Value) -> Value:
+    kind = neurons.kind
     # The sum had 32 bits before its exponent. One that comes close to them is counted, as the next may wrap.
-    most = min(LIMIT, 2**30 >> max(-stage.drive_shift, 0))
-    overflows(stage, value, -most, most - 1)
-    show(watch, SUM, value)
-    if stage.readout:
-        show_test(watch, value, value, get(parameters, THRESHOLD))
+    most = smaller(LIMIT, 2**30 >> kind.dropped_bits)
+    value = neurons.checked(drive + neurons["bias"], 0 - most, most - 1)
+    size = size_of(value) if kind.output == "signed" else value
+    neurons.show(sum=value, input=value, tested=size, needed=neurons["threshold"])
+    if kind.output == "readout":
         return value
-    size = value if stage.output == RELU else size_of(value)
-    show_test(watch, value, size, get(parameters, THRESHOLD))
-    sent = where(size > get(parameters, THRESHOLD), value, 0)
-    overflows(stage, sent, -MESSAGE_LIMIT, MESSAGE_LIMIT - 1)
-    return sent
+    return neurons.checked(where(size > neurons["threshold"], value, 0), -MESSAGE_LIMIT, MESSAGE_LIMIT - 1)
 
 
 MODELS: dict[type[Neuron], Callable] = {
@@ -313,63 +250,3 @@ MODELS: dict[type[Neuron], Callable] = {
     Graded: graded,
     Resonator: resonator,
 }
-"""A stage's `model` is its neuron's position here."""
-
-
-@inlined
-def _one_port(stage: Record, drives: Pointer, index: int, most: int, wrap: int, shift: int) -> Vector:
-    total = load(drives, index, LANES)
-    if overflows(stage, total, -most - 1, most):
-        total = total << wrap >> wrap
-    return scaled(total, shift)
-
-
-@inlined
-def _two_ports(stage: Record, drives: Pointer, index: int, most: int, wrap: int, shift: int) -> tuple:
-    second = _one_port(stage, drives, index + stage.port_stride, most, wrap, shift)
-    return _one_port(stage, drives, index, most, wrap, shift), second
-
-
-@kernel
-def _no_model(stage: Record, drives: Pointer, outputs: Pointer, first: int, count: int) -> None:
-    """Never reached: `neuron_fields` refuses a neuron that `MODELS` lacks."""
-
-
-def _with_model(other_models: Callable, numbered: tuple[int, Callable]) -> Callable:
-    """Numba cannot call through a table, so each model's loop hands on the stages that are not its own."""
-    number, model = numbered
-    read = _two_ports if model is resonator else _one_port
-
-    @inlined
-    def step_own(
-        stage: Record, drives: Pointer, outputs: Pointer, first: int, count: int, watch: int
-    ) -> None:
-        wrap, shift = stage.wrap_shift, stage.drive_shift
-        most = 2**31 - 1 >> max(wrap, shift)
-        parameter_count, state_count = stage.parameter_count, stage.state_count
-        parameters, states = stage.parameters, stage.state
-        described = max(first - stage.repeated, 0)
-        for index in range(0, count, LANES):
-            drive = read(stage, drives, index, most, wrap, shift)
-            own = int32s(parameters, (described + index) * parameter_count)
-            state = int32s(states, (first + index) * state_count)
-            store(outputs, index, model(stage, drive, own, state, watch))
-            if watch:
-                for row in range(2, state_count):  # a model shows its first two itself, before any reset
-                    show(watch, row, get(state, row))
-                watch += 4 * SHOWN_ROWS * LANES
-
-    @kernel
-    def step(stage: Record, drives: Pointer, outputs: Pointer, first: int, count: int) -> None:
-        """One step of `count` neurons, from neuron `first` on."""
-        if stage.model != number:
-            other_models(stage, drives, outputs, first, count)
-        elif stage.watch:
-            step_own(stage, drives, outputs, first, count, stage.watch_at)
-        else:  # a copy of its own, from which the compiler drops all that is shown
-            step_own(stage, drives, outputs, first, count, np.int64(0))
-
-    return step
-
-
-step_neurons = reduce(_with_model, enumerate(MODELS.values()), _no_model)

@@ -1,15 +1,15 @@
-"""Arrays over a layer's neurons, in the kernel's order and in whole vectors."""
+"""Arrays in the kernels' order, and in whole vectors."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from toolchain.engine.lanes import LANES
-from toolchain.network import Projection, Shape, as_grid
+from toolchain.network import Shape
+from toolchain.support.lanes import LANES
 
 CACHE_LINE = 64
-TILE_NEURONS = 384  # about what keeps a span's drive in the first-level cache
-TILE_POSITIONS = 16  # so many, at least, share a block of weights while it is in cache
+SLACK_BYTES = 4 * LANES + CACHE_LINE  # a kernel may read a vector past the end of an array
 
 
 def whole(count: int, unit: int = LANES) -> int:
@@ -17,18 +17,22 @@ def whole(count: int, unit: int = LANES) -> int:
     return -(-count // unit) * unit
 
 
-def tile_size(shape: Shape) -> int:
-    """How many neurons the kernel steps together: a whole number both of positions and of vectors."""
-    channels = shape[0]
-    neurons = max(TILE_NEURONS, TILE_POSITIONS * channels)
-    return min(whole(neurons, math.lcm(channels, LANES)), whole(math.prod(shape)))
+def step_stride(items: int) -> int:
+    """For so many items in each step: an odd number of lines, so that steps do not compete for the cache."""
+    return (whole(items, CACHE_LINE) // CACHE_LINE | 1) * CACHE_LINE
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.int32) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.int32) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    raw = np.zeros(size + SLACK_BYTES, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    copy = aligned_zeros(array.shape, dtype or array.dtype)
+    copy[:] = array
+    return copy
 
 
 def pack_neurons(*arrays: np.ndarray) -> np.ndarray:
@@ -45,18 +49,10 @@ def pack_neurons(*arrays: np.ndarray) -> np.ndarray:
 def unpack_neurons(packed: np.ndarray, shape: Shape) -> np.ndarray:
     """A view of (..., padded neurons) as (..., *shape)."""
     channels_last = packed[..., : math.prod(shape)].reshape(*packed.shape[:-1], *shape[1:], shape[0])
-    return np.moveaxis(channels_last, -1, -len(shape))
+    return channels_last.transpose(*range(packed.ndim - 1), -1, *range(-len(shape), -1))
 
 
 def unpack_steps(packed: np.ndarray, shape: Shape) -> np.ndarray:
     """A view of (samples, steps, padded neurons) as (samples, *shape, steps)."""
-    return np.moveaxis(unpack_neurons(packed, shape), 1, -1)
-
-
-def pool_targets(projection: Projection) -> np.ndarray:
-    """For each source neuron, the number of its pooled neuron, or -1 if pooling drops it."""
-    members, targets = projection.pool_members(), np.full(as_grid(projection.source_shape), -1)
-    targets.ravel()[members] = unpack_neurons(np.arange(members[..., 0].size), projection.pooled_grid)[
-        ..., None
-    ]
-    return targets
+    unpacked = unpack_neurons(packed, shape)
+    return unpacked.transpose(0, *range(2, unpacked.ndim), 1)

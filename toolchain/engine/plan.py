@@ -1,121 +1,130 @@
-"""From a network to the stages that run it. A plan is read-only, and every thread shares it."""
+"""From a network to the stages that run it. Every thread shares a plan."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from toolchain.engine import packing
-from toolchain.engine.packing import pack_neurons, tile_size, whole
-from toolchain.engine.parameters import neuron_fields
-from toolchain.engine.records import RELAY, RING, Fields
-from toolchain.engine.synapses import OVERHANG
-from toolchain.engine.weights import synapse_fields
-from toolchain.network import INPUT, STATE_BITS, Layer, Network, Projection, Shape
+from toolchain.engine.packing import pack_neurons, whole
+from toolchain.engine.parameters import Form, Scales, Table, exponent_of, form_of, scales_of, table_of
+from toolchain.engine.synapses.bundle import Bounds, Bundle
+from toolchain.network import INPUT, Layer, Network, Projection, Shape
+from toolchain.raster import step_words, word_ranges
 from toolchain.support.limits import check_limit
+
+_BOUNDS = {"binary": Bounds(0, 1), "signed": Bounds(-1, 1)}
+ANY_VALUE = Bounds(-(2**31), 2**31 - 1)
+USUAL_RATES = {"binary": 0.1, "signed": 0.15, "graded": 0.4}  # until some events have been counted
+
+
+@dataclass(eq=False)
+class Link:
+    """A projection, from the stage that sends its events."""
+
+    projection: Projection
+    source: "Stage"
+    is_loop: bool
+    bundles: list[Bundle]
+
+    @cached_property
+    def gain(self) -> int:
+        """The largest sum that events of size 1 can give."""
+        weight, shift = self.projection.weight, self.bundles[0].shift
+        most = int(np.abs(weight).reshape(len(weight), -1).sum(axis=1).max())
+        return most * math.prod(self.projection.pool) << shift
 
 
 @dataclass(eq=False)
 class Stage:
-    fields: Fields
-    state: np.ndarray | None = None  # at step 0
-    recurrent: bool = False
+    """A layer's neurons, or else a stage that passes on the host's input or a layer's delayed events."""
+
+    shape: Shape
+    layer: Layer | None = None
+    bounds: Bounds | None = None  # of its events, unless they are the host's
+    rate: float = USUAL_RATES["binary"]  # its events per neuron and step
+    delayed: "Stage | None" = None
+    links: list[Link] = field(default_factory=list)
+    fan_out: np.ndarray | None = None  # if its events are the ones counted
     first_step: int = 0  # neurons that cannot be reset start before their window
+    is_looped_back: bool = False
+    first_word: int | None = None  # of its events in a raster's step
+
+    def __post_init__(self) -> None:
+        self.size = math.prod(self.shape)
+        self.padded = whole(self.size)
+        self.form, self.scales = (
+            (form_of(self.layer), scales_of(self.layer)) if self.layer else (Form(), Scales())
+        )
+
+    @property
+    def depends_on_host_alone(self) -> bool:
+        return not (self.delayed or any(link.source.bounds for link in self.links))
+
+    @property
+    def weights(self) -> int:
+        return sum(link.projection.weight.size for link in self.links)
+
+    @cached_property
+    def table(self) -> Table:
+        table, self.fan_out = table_of(self.shape, self.fan_out, self.layer), None
+        return table
+
+    @cached_property
+    def most_fan_out(self) -> int:
+        return int(self.table.rows[:, 0].max())
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Where each neuron's input lies in the host's."""
+        return pack_neurons(np.arange(self.size, dtype=np.int32).reshape(self.shape))
+
+    @cached_property
+    def delays(self) -> np.ndarray:
+        assert self.delayed and self.delayed.layer
+        return pack_neurons(self.delayed.layer.spread(self.delayed.layer.delay))
 
 
 class Plan:
     def __init__(self, network: Network) -> None:
-        self.stages: list[Stage] = []
-        self.synapses: list[Fields] = []
-        self.outputs: dict[int, int] = {}  # for the input and each layer, the stage that sends its events
-        self.neurons: list[int] = []  # for each layer, the stage of its neurons
-        self.depth = network.depth
+        self.blocks: list[tuple[list[Stage], bool]] = []  # and whether they take each step together
+        self.senders: dict[int, Stage] = {}  # of the input's events and each layer's
+        self.neurons = [_neuron_stage(network, index) for index in range(len(network.layers))]
+        self.rest: tuple[np.ndarray, np.ndarray] | None = None  # what the first worker's warm-up left
+        self.lock = threading.RLock()  # for what is made when first needed
         if network.layers[0].projections:
-            self.outputs[INPUT] = self._add(
-                network.input_shape, kind=RELAY, **_host_fields(network.input_shape)
-            )
-        self._loops: dict[Projection, list[Fields]] = defaultdict(list)  # synapses that await their source
+            self.senders[INPUT] = Stage(network.input_shape)
+            self.blocks.append(([self.senders[INPUT]], False))
         for block in network.blocks:
-            self._add_block(network, block)
-        for source, stage in self.outputs.items():
-            self.stages[stage].fields["fan_out"] = pack_neurons(network.fan_out(source))
+            stages = [stage for index in block for stage in self._stages_of(network, index)]
+            self.blocks.append((stages, any(map(network.feedback, block))))
+        self.stages = [stage for stages, _ in self.blocks for stage in stages]
+        for source, stage in self.senders.items():
+            stage.fan_out = network.fan_out(source)
+        self.raster_words = step_words(network)
+        for source, words in word_ranges(network).items():
+            self.senders[source].first_word = words.start
 
-    def _add_block(self, network: Network, block: range) -> None:
-        first, loops = len(self.stages), [p for index in block for p in network.feedback(index)]
-        for index in block:
-            layer = network.layers[index]
-            self.neurons.append(neurons := self._add_layer(layer, network.feedforward(index)))
-            self.stages[neurons].first_step = -network.warm_up(index)
-            self.outputs[index] = self._add_delay(layer, neurons) if layer.delay.any() else neurons
-        for projection in loops:
-            source = self._pooled(projection, self.neurons[projection.source])
-            self.stages[source].recurrent = True
-            for fields in self._loops.pop(projection, ()):
-                fields["source"] = source
-        if loops:
-            self.stages[first].fields["lockstep"] = len(self.stages) - first
-
-    def _add(self, shape: Shape, state: np.ndarray | None = None, **fields: Any) -> int:
-        size = math.prod(shape)
-        layout = {"size": size, "padded": whole(size), "channels": shape[0], "tile": tile_size(shape)}
-        drive = {"ports": 1, "port_stride": _port_stride(shape)}
-        self.stages.append(Stage(layout | drive | fields, state))
-        return len(self.stages) - 1
-
-    def _add_ring(self, shape: Shape, source: int, landings: np.ndarray, steps: int, binary: bool) -> int:
-        check_limit("a delay line", steps * math.prod(shape), "values")
-        ring = np.zeros(steps * whole(math.prod(shape)), np.int32)
-        fields = {"source": source, "landings": pack_neurons(landings), "binary": binary}
-        index = self._add(shape, ring, kind=RING, lockstep=1, ring_size=ring.size, **fields)
-        self.stages[index].first_step = -self.depth
-        return index
-
-    def _add_delay(self, layer: Layer, source: int) -> int:
-        landings = packing.unpack_neurons(np.arange(layer.size), layer.shape)
-        landings = landings + layer.spread(layer.delay).astype(np.int64) * whole(layer.size)
-        binary = self.stages[source].fields["binary"]
-        return self._add_ring(layer.shape, source, landings, int(layer.delay.max()) + 1, binary)
-
-    def _pooled(self, projection: Projection, source: int) -> int:
-        if projection.pool == (1, 1):
-            return source
-        return self._add_ring(projection.pooled_grid, source, packing.pool_targets(projection), 1, False)
-
-    def _add_layer(self, layer: Layer, feedforward: tuple[Projection, ...]) -> int:
-        sources = {p: self._pooled(p, self.outputs[p.source]) for p in feedforward}
-        fields: Fields = neuron_fields(layer) | {"first_synapses": len(self.synapses)}
-        fields["ports"] = max(len(layer.neuron.ports), 1)
-        exponent = min((p.exponent for p in layer.projections), default=0)
-        fields["drive_shift"] += exponent
+    def _stages_of(self, network: Network, index: int) -> list[Stage]:
+        layer, stage = network.layers[index], self.neurons[index]
         for projection in layer.projections:
-            self._add_synapses(projection, sources.get(projection), exponent)
-            if layer.neuron.rounds_each_projection and len(self.synapses) > fields["first_synapses"]:
-                self.synapses[-1]["fraction_bits"] = max(-exponent, 0)
-        if not layer.projections:
-            fields |= _host_fields(layer.shape)
-        else:
-            fields["from_host"] = all(p.source == INPUT and p.pool == (1, 1) for p in layer.projections)
-        if len(layer.projections) == 1 and layer.kind == "conv" and exponent == 0:
-            fields["wrap_shift"] = 32 - STATE_BITS
-        return self._add(layer.shape, stop_synapses=len(self.synapses), **fields)
-
-    def _add_synapses(self, projection: Projection, source: int | None, exponent: int) -> None:
-        """A loop has no `source` yet."""
-        for fields in synapse_fields(projection):
-            for name in "first_channel", "stop_channel":
-                fields[name] += projection.port * _port_stride(projection.output_shape)
-            fields["shift"] += projection.exponent - exponent
-            if fields["shift"] < 32:  # anything more wraps to zero
-                self.synapses.append(fields | {"source": source, "is_loop": source is None})
-                if source is None:
-                    self._loops[projection].append(self.synapses[-1])
+            is_loop = projection.source >= index
+            source = self.neurons[projection.source] if is_loop else self.senders[projection.source]
+            source.is_looped_back |= is_loop
+            bundles = Bundle.all_of(projection, projection.exponent - exponent_of(layer))
+            stage.links.append(Link(projection, source, is_loop, bundles))
+        if not layer.delay.any():
+            self.senders[index] = stage
+            return [stage]
+        check_limit("a delay line", (int(layer.delay.max()) + 1) * layer.size, "values")
+        self.senders[index] = Stage(
+            layer.shape, None, stage.bounds, stage.rate, stage, first_step=-network.depth
+        )
+        return [stage, self.senders[index]]
 
 
-def _port_stride(shape: Shape) -> int:
-    return tile_size(shape) + OVERHANG
-
-
-def _host_fields(shape: Shape) -> Fields:
-    return {"order": pack_neurons(np.arange(math.prod(shape)).reshape(shape)), "from_host": True}
+def _neuron_stage(network: Network, index: int) -> Stage:
+    layer = network.layers[index]
+    bounds, rate = _BOUNDS.get(layer.neuron.sends, ANY_VALUE), USUAL_RATES.get(layer.neuron.sends, 1.0)
+    return Stage(layer.shape, layer, bounds, rate, first_step=-network.warm_up(index))

@@ -20,6 +20,7 @@ from toolchain.support.errors import InputError
 from toolchain.support.limits import check_limit
 
 BATCH_WORK = 2**31  # enough to hide Python's share of a batch
+SHARED_WORK = 2**21  # in a step; with less, threads would spend longer meeting than working
 BATCH_BYTES = 2**22  # of input and traces
 
 
@@ -62,7 +63,10 @@ def simulate(
     """Run each sample from rest or, with `stream`, all as one sequence. No result depends on `threads`."""
     if threads is not None and threads < 1:
         raise InputError(f"cannot run on {threads} threads")
-    threads = 1 if stream else min(threads or available_threads(), inputs.samples)
+    threads = threads or available_threads()
+    # Threads take a sample each if there are enough, and otherwise share each one.
+    sharing = threads if (stream or inputs.samples < threads) and work_per_step(network) >= SHARED_WORK else 1
+    threads = 1 if stream or sharing > 1 else min(threads, inputs.samples)
     check_limit("a sample's output", network.output_neurons * inputs.steps, "values")
     batches = _Batches(network, inputs, network.neurons if on_trace else network.output_neurons, threads)
     outputs, synops = np.empty((inputs.samples, network.outputs)), np.zeros(inputs.samples, np.int64)
@@ -102,8 +106,8 @@ def simulate(
             raise
         return replace(stepper.close(), steps=inputs.steps), seconds
 
-    first, *others = (Stepper(network, cancel) for _ in range(threads))
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(max(threads, sharing)) as pool:
+        first, *others = (Stepper(network, cancel, sharing, pool) for _ in range(threads))
         try:
             futures = [pool.submit(work, stepper) for stepper in others]
             activities, seconds = zip(work(first), *(future.result() for future in futures), strict=True)

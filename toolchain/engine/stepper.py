@@ -1,10 +1,11 @@
-"""A network running on one thread: samples in, traces out, activity adding up."""
+"""A network running: samples in, traces out, activity adding up."""
 
 import threading
 from collections.abc import Collection, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,16 +13,18 @@ import numpy as np
 from toolchain.activity import Activity, checked_input, graded_ranges
 from toolchain.engine.packing import unpack_neurons, unpack_steps, whole
 from toolchain.engine.plan import Plan
+from toolchain.engine.program import Layout, Request
 from toolchain.engine.signals import Signals, unpack_signals, values_per_step
-from toolchain.engine.worker import Kept, Worker
+from toolchain.engine.synapses.bundle import Bounds
+from toolchain.engine.worker import Outputs, Worker
 from toolchain.network import INPUT, Network
-from toolchain.raster import Raster, word_ranges
+from toolchain.raster import Raster
 
 UPDATE_WORK = 50  # a neuron update takes about as long as this many synapses
 CALL_WORK = 2**35  # synapses and neuron updates in one call: the kernel cannot be interrupted
 PIECE_VALUES = 2**23  # of the traces that one call fills
 SIGNAL_COPIES = 4  # signals are copied when they are unpacked, and again by whoever sums them up
-COUNTER_STEPS = 2**30  # the kernel counts events in 32 bits
+COUNTER_STEPS = 2**15 - 1  # of one call, and of those before it: events are counted in 16 bits
 
 # Packed weights and memory take longer to make than a sample to run, so they last as long as the network.
 _prepared: WeakKeyDictionary[Network, tuple[Plan, list[Worker]]] = WeakKeyDictionary()
@@ -50,14 +53,27 @@ def work_per_step(network: Network) -> int:
     )
 
 
+def _kept(raster: Any, first_sample: int, samples: int, steps: int, part: range) -> tuple[np.ndarray, ...]:
+    numbers = np.add.outer((first_sample + np.arange(samples)) * steps, np.arange(part.start, part.stop))
+    rows = np.searchsorted(raster.numbers, numbers).astype(np.int32)
+    rows[raster.numbers.take(rows, mode="clip") != numbers] = -1
+    return raster.bits, rows
+
+
 def traced_layers(network: Network, every_layer: bool) -> list[int]:
     return [index for index in range(len(network.layers)) if every_layer or index in network.output_indices]
 
 
 class Stepper:
-    """Runs a network on the calling thread. State carries over from call to call until `reset`."""
+    """Runs a network, with the help of a pool if it has several threads. State carries over until `reset`."""
 
-    def __init__(self, network: Network, cancel: threading.Event | None = None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        cancel: threading.Event | None = None,
+        threads: int = 1,
+        pool: Executor | None = None,
+    ) -> None:
         if network not in _prepared:
             _prepared[network] = Plan(network), []
         self._plan, self._idle = _prepared[network]
@@ -65,11 +81,11 @@ class Stepper:
             self._worker = self._idle.pop()
         except IndexError:
             self._worker = Worker(self._plan)
-        self._network, self._cancel = network, cancel
-        self._call_steps = max(CALL_WORK // work_per_step(network), 1)
+        self._network, self._cancel, self._threads, self._pool = network, cancel, threads, pool
+        self._call_steps = min(max(CALL_WORK // work_per_step(network), 1), COUNTER_STEPS)
         self._drained: Activity | None = None
         self._at_rest, self._graded, self._held = True, False, True
-        self._steps = self._undrained_steps = self._synops = 0
+        self._steps, self._span, self._bounds = 0, 1, Bounds(0, 1)
 
     def reset(self) -> None:
         self._at_rest = True
@@ -111,31 +127,31 @@ class Stepper:
         A piece has the output of the `traced` layers and the signals of the `watched` ones.
         It fills its share of `raster`, in which these samples count from `first_sample`.
         """
-        inputs, binary = self._checked(inputs, steps)
-        if self._undrained_steps > COUNTER_STEPS:
-            self._drain()
-        layers, senders, neurons = self._network.layers, self._plan.outputs, self._plan.neurons
+        layers, senders, neurons = self._network.layers, self._plan.senders, self._plan.neurons
+        inputs, keeps_raster = self._checked(inputs, steps), raster is not None and len(raster.numbers) > 0
         sizes = {senders[index]: whole(layers[index].size) for index in traced}
         shown_sizes = {neurons[index]: values_per_step(layers[index]) for index in watched}
+        layout: Layout = "frames" if stream and steps == 1 else "held" if inputs.shape[-1] == 1 else "steps"
+        self._span = max(self._span, self._worker.span(len(inputs) if layout == "frames" else steps))
+        kind = self._span, self._bounds, inputs.dtype.type, layout
+        request = Request(*kind, self._threads, tuple(sizes), tuple(shown_sizes), keeps_raster)
         step_values = max(sum(sizes.values()) + SIGNAL_COPIES * sum(shown_sizes.values()), 1)
         call_steps = max(min(self._call_steps, PIECE_VALUES // step_values), 1)
-        together = 1 if stream and self._at_rest else max(call_steps // steps, 1)
+        together = max(call_steps // steps, 1)
         for start, step in product(range(0, len(inputs), together), range(0, steps, call_steps)):
             if self._cancel and self._cancel.is_set():
                 raise Cancelled
+            if self._worker.counted_steps > COUNTER_STEPS:
+                self._drain()
             chosen, part = inputs[start : start + together], range(step, min(step + call_steps, steps))
-            traces, shown = (
-                {stage: np.empty((len(chosen), len(part), n), np.int32) for stage, n in wanted.items()}
-                for wanted in (sizes, shown_sizes)
-            )
-            from_rest = step == 0 and (self._at_rest or not stream)
-            first_steps = (first_sample + start + np.arange(len(chosen))) * steps
-            kept = self._kept(raster, first_steps[:, None] + np.arange(part.start, part.stop))
-            totals = self._worker.run(chosen, steps, part, from_rest, binary, traces, shown, kept)
-            synops, self._synops = np.diff(totals, prepend=self._synops), int(totals[-1])
+            cells = len(chosen), len(part)
+            traces: dict = {s: np.empty((*cells, n), s.bounds.dtype) for s, n in sizes.items() if s.bounds}
+            shown = {stage: np.empty((*cells, n), np.int32) for stage, n in shown_sizes.items()}
+            rested = 0 if step else int(self._at_rest) if stream else len(chosen)
+            kept = _kept(raster, first_sample + start, len(chosen), steps, part) if keeps_raster else ()
+            synops = self._worker.run(request, chosen, part, rested, Outputs(traces, shown, kept), self._pool)
             self._at_rest = False
             self._steps += len(chosen) * len(part)
-            self._undrained_steps += len(chosen) * len(part)
             yield Piece(
                 slice(start, start + len(chosen)),
                 slice(part.start, part.stop),
@@ -144,43 +160,33 @@ class Stepper:
                 synops,
             )
 
-    def _kept(self, raster: Raster | None, numbers: np.ndarray) -> Kept | None:
-        if raster is None or not len(raster.numbers):
-            return None
-        rows = np.searchsorted(raster.numbers, numbers).astype(np.int32)
-        rows[raster.numbers.take(rows, mode="clip") != numbers] = -1
-        return Kept(raster.bits, rows, self._raster_words)
-
-    @cached_property
-    def _raster_words(self) -> dict[int, range]:
-        return {self._plan.outputs[source]: words for source, words in word_ranges(self._network).items()}
-
-    def _checked(self, inputs: np.ndarray, steps: int) -> tuple[np.ndarray, bool]:
-        """The kernel checks nothing, so this must. Also tells whether the input is all 0 and 1."""
-        least, most = checked_input(self._network, inputs, steps)
-        self._graded |= INPUT in self._plan.outputs and (least < -1 or most > 1)
+    def _checked(self, inputs: np.ndarray, steps: int) -> np.ndarray:
+        """The kernels check nothing, so this must. Gives a copy that they may read past the end of."""
+        least, most = map(int, checked_input(self._network, inputs, steps))
+        self._graded |= INPUT in self._plan.senders and (least < -1 or most > 1)
         self._held &= inputs.shape[-1] < steps
-        narrow = inputs.itemsize == 1 and most < 128
-        return np.ascontiguousarray(inputs, np.int8 if narrow else np.int32), least >= 0 and most <= 1
+        self._bounds = self._worker.bounds_for(min(least, self._bounds.least), max(most, self._bounds.most))
+        is_narrow = inputs.itemsize == 1 and self._bounds.is_small and INPUT in self._plan.senders
+        return self._worker.taken_in(inputs, np.int8 if is_narrow else np.int32)
 
     def _drain(self) -> Activity:
-        network, outputs = self._network, self._plan.outputs
-        counts, overflows = self._worker.drain()
+        network, senders = self._network, self._plan.senders
+        tallies = self._worker.drain()
 
         def events(source: int) -> np.ndarray:
             shape = network.shape_of(source)
-            if source not in outputs or (source != INPUT and network.layers[source].neuron.is_readout):
+            if source not in senders or (source != INPUT and network.layers[source].neuron.is_readout):
                 return np.zeros(shape, np.int64)
-            return unpack_neurons(counts[outputs[source]], shape).astype(np.int64)
+            return unpack_neurons(tallies[senders[source]].events, shape)
 
-        by_layer = tuple(overflows[stage] for stage in self._plan.neurons)
+        overflows = tuple(tallies[stage].overflows for stage in self._plan.neurons)
         layers = tuple(map(events, range(len(network.layers))))
-        latest = Activity(0, 0, events(INPUT), layers, self._graded, self._held, by_layer)
-        sent = self._worker.drain_ranges()
-        ranges = [*sent[self._plan.neurons], sent[outputs[INPUT]] if INPUT in outputs else (0, 0)]
-        latest = replace(latest, event_ranges=graded_ranges(network, ranges))
+        of_host = tallies[senders[INPUT]].range if INPUT in senders else (0, 0)
+        ranges = graded_ranges(network, [*(tallies[stage].range for stage in self._plan.neurons), of_host])
+        latest = Activity(
+            0, 0, events(INPUT), layers, self._graded, self._held, overflows, event_ranges=ranges
+        )
         self._drained = self._drained + latest if self._drained else latest
-        self._undrained_steps = self._synops = 0
         return self._drained
 
     @property

@@ -1,152 +1,127 @@
-"""One thread's memory for running a plan, and its calls into the kernel."""
+"""One running copy of a plan: its memory, and the program for the present kind of call."""
 
+from collections.abc import Mapping
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
 
-from toolchain.engine.events import SET_BITS, slot_size
-from toolchain.engine.kernel import compiled
-from toolchain.engine.lanes import LANES
-from toolchain.engine.packing import aligned_zeros, whole
-from toolchain.engine.plan import Plan
-from toolchain.engine.records import CALL, RELAY, RING, STAGE, SYNAPSES, Fields
-from toolchain.engine.synapses import COPIED, LONGEST_SPAN
+from toolchain.engine.driver import Driver
+from toolchain.engine.firing import LEAST, MOST, OVERFLOWS
+from toolchain.engine.memory import Memory
+from toolchain.engine.packing import aligned, aligned_zeros
+from toolchain.engine.plan import Plan, Stage
+from toolchain.engine.program import Program, Request
+from toolchain.engine.synapses.bundle import Bounds
 
-SPAN_NEURON_STEPS = 2**25  # bounds the event lists of a very large network
-
-
-class Kept(NamedTuple):
-    """Where a call leaves the events of the steps that a raster keeps."""
-
-    bits: np.ndarray
-    rows: np.ndarray  # contiguous int32, as (samples, steps of the call): a row of `bits`, or -1
-    words: dict[int, range]  # by stage
+LONGEST_SPAN = 32
+SPAN_NEURON_STEPS = 2**25  # bounds the events that a very large network keeps
 
 
-def _records(dtype: np.dtype, rows: list[Fields]) -> np.ndarray:
-    records = np.zeros(len(rows), dtype)
-    for record, fields in zip(records, rows, strict=True):
-        for name, value in fields.items():
-            record[name] = value.ctypes.data if isinstance(value, np.ndarray) else value
-    return records
+class Outputs(NamedTuple):
+    """What a call fills. Traces and signals are (samples, steps of the call, values)."""
+
+    traces: Mapping[Stage, np.ndarray]
+    signals: Mapping[Stage, np.ndarray]
+    raster: tuple[np.ndarray, ...]  # if one is kept, its bits and, for each of those steps, its row or -1
+
+
+class Tally(NamedTuple):
+    events: np.ndarray  # for each neuron
+    overflows: int
+    range: list[int]  # of its graded events, those of the warm-up included
 
 
 class Worker:
-    """Holds every buffer that its records point to."""
-
     def __init__(self, plan: Plan) -> None:
-        self.plan, self._kernel = plan, compiled()
-        neurons = sum(stage.fields["padded"] for stage in plan.stages)
-        span = min(max(SPAN_NEURON_STEPS // neurons, 1), LONGEST_SPAN)
-        self._buffers = [self._stage_buffers(stage.fields["padded"], span) for stage in plan.stages]
-        self._memory = self._lay_out_state()
-        self._rest = aligned_zeros(self._memory.shape)
-        tile = max(stage.fields["ports"] * stage.fields["port_stride"] for stage in plan.stages)
-        # Lists are written past their end, and lie an odd number of cache lines apart.
-        seen = whole(max((synapses["rows"] for synapses in plan.synapses), default=1)) + COPIED
-        sizes = {
-            "drive": span * tile,
-            "output": tile,
-            "rows": span * seen,
-            "values": span * seen,
-            "counts": LONGEST_SPAN,
-        }
-        self._scratch = {name: aligned_zeros((size,)) for name, size in sizes.items()}
-        memory = {"memory": self._memory, "rest": self._rest, "memory_size": self._memory.size}
-        self._call = _records(
-            CALL, [{"span": span, "list_size": seen, "set_bits": SET_BITS} | self._scratch | memory]
+        self._plan, self._inputs, self._widest = plan, np.zeros(0, np.int8), Bounds(0, 1)
+        self._driver: Driver | None = None
+        self._span = min(
+            max(SPAN_NEURON_STEPS // sum(stage.padded for stage in plan.stages), 1), LONGEST_SPAN
         )
-        self._synapses = _records(SYNAPSES, plan.synapses)
-        self._stages = _records(
-            STAGE, [s.fields | b for s, b in zip(plan.stages, self._buffers, strict=True)]
-        )
-        self._warm_up()
+        self.counted_steps = self._steps = self._next_review = 0
+        with plan.lock:
+            self._memory = Memory(plan)
+            self._rest, self._tallies_at_rest = plan.rest = plan.rest or self._warmed_up()
+        self._memory.tallies[:] = self._tallies_at_rest
 
-    @staticmethod
-    def _stage_buffers(padded: int, span: int) -> Fields:
-        size = slot_size(padded)
-        return {"slots": aligned_zeros((span, size)), "slot_size": size, "counts": aligned_zeros((padded,))}
+    def _warmed_up(self) -> tuple[np.ndarray, np.ndarray]:
+        """The state and the tallies after the steps before the windows open, which no sample changes."""
+        plan, memory = self._plan, self._memory
+        if first_step := min(stage.first_step for stage in plan.neurons):
+            driver = Driver(Program(plan, memory, memory.state, Request(1, Bounds(0, 1), np.int32, "held")))
+            silence, parts = aligned_zeros((1, plan.stages[0].size, 1)), driver.parts.copy()
+            starts = np.array([t.stage.first_step if t.stage else first_step for t in driver.program.tasks])
+            for step in range(first_step, 0):
+                driver.parts[:] = parts * (starts <= step)
+                driver.run(silence, range(1), rested_samples=0)
+            memory.counts[:] = memory.tallies[:, OVERFLOWS] = 0
+        return aligned(memory.state), memory.tallies.copy()
 
-    def _lay_out_state(self) -> np.ndarray:
-        """All that outlasts a step goes in one array, so that one copy returns the network to rest."""
-        parts = []
-        for stage, buffers in zip(self.plan.stages, self._buffers, strict=True):
-            if stage.state is not None:
-                parts.append((buffers, "state", stage.state.ravel()))
-            if stage.recurrent:
-                parts.append((buffers, "loop_slot", np.zeros(buffers["slot_size"], np.int32)))
-            if stage.fields["kind"] == RING:
-                parts.append((buffers, "ring_position", np.zeros(LANES, np.int32)))
-        memory, start = aligned_zeros((sum(part.size for *_, part in parts),)), 0
-        for buffers, name, part in parts:
-            buffers[name] = memory[start : start + part.size]
-            buffers[name][:] = part
-            start += part.size
-        return memory
+    def span(self, steps: int) -> int:
+        """A power of two, so that calls of many lengths share few programs."""
+        return min(1 << (steps - 1).bit_length(), self._span)
 
-    def _warm_up(self) -> None:
-        """Run the steps before the windows open, which are the same for every sample, once."""
-        first_steps = np.array([stage.first_step for stage in self.plan.stages])
-        silence = np.zeros((1, self.plan.stages[0].fields["size"], 1), np.int32)
-        for step in range(first_steps[self._stages["kind"] != RING].min(), 0):
-            self._stages["active"] = first_steps <= step
-            self.run(silence, 1, range(1), from_rest=False, binary=True, traces={}, shown={})
-        self._stages["active"] = True
-        self._rest[:] = self._memory
-        self._warm_up_ranges = np.stack([self._stages["least"], self._stages["most"]], axis=1)
-        self.drain()
+    def bounds_for(self, least: int, most: int) -> Bounds:
+        """Except for spikes, in powers of two and as wide as before, so that programs seldom change."""
+        if least >= -1 and most <= 1:
+            return Bounds(least, most)
+        below, above = (size and 1 << (size - 1).bit_length() for size in (-least, most))
+        self._widest = Bounds(min(self._widest.least, -below), max(self._widest.most, above))
+        return self._widest
 
     def run(
         self,
+        request: Request,
         inputs: np.ndarray,
-        steps: int,
-        part: range,
-        from_rest: bool,
-        binary: bool,
-        traces: dict[int, np.ndarray],
-        shown: dict[int, np.ndarray],
-        kept: Kept | None = None,
+        steps: range,
+        rested: int,
+        into: Outputs,
+        pool: Executor | None,
     ) -> np.ndarray:
-        """Run `part` of each sample's steps. Gives the synaptic ops since `drain`, as of each sample's end.
-
-        `inputs` is contiguous int8 or int32. `traces` gives some stages (samples, part, padded) to fill, and
-        `shown` their `watch`.
-        """
-        stages, call = self._stages, self._call[0]
-        stages["held"] = stages["from_host"] * (inputs.shape[-1] < steps)
-        if stages[0]["kind"] == RELAY:
-            stages[0]["binary"] = binary
-        for field, arrays in ("trace", traces), ("watch", shown):
-            stages[field] = 0
-            for stage, array in arrays.items():
-                stages[stage][field] = array.ctypes.data
-        call["inputs"], call["input_steps"], call["steps"] = inputs.ctypes.data, inputs.shape[-1], steps
-        call["input_bytes"] = inputs.itemsize
-        call["first_step"], call["stop_step"], call["from_rest"] = part.start, part.stop, from_rest
-        call["raster"] = 0
-        if kept:
-            call["raster"], call["raster_words"] = kept.bits.ctypes.data, kept.bits.shape[1]
-            call["raster_rows"] = kept.rows.ctypes.data
-            for stage, words in kept.words.items():
-                stages[stage]["raster_start"], stages[stage]["raster_stop"] = words.start, words.stop
-        synops = np.empty(len(inputs), np.int64)
-        self._kernel(self._call, stages, self._synapses, synops)
+        """Run these of each sample's steps, and give each one's synaptic ops. So many start `rested`."""
+        if self._driver is None or self._driver.program.request != request:
+            self._driver = None  # its memory is free for the next
+            with self._plan.lock:
+                self._driver = Driver(Program(self._plan, self._memory, self._rest, request))
+        program = self._driver.program
+        for sockets, arrays in (program.traces, into.traces), (program.signals, into.signals):
+            for stage, socket in sockets.items():
+                socket.plug(arrays[stage])
+        for socket, array in zip(program.raster, into.raster, strict=False):
+            socket.plug(array)
+        synops = self._driver.run(inputs, steps, rested, pool)
+        self.counted_steps += len(inputs) * len(steps)
+        self._steps += len(inputs) * len(steps)
+        if self._steps >= self._next_review:
+            self._review(program)
         return synops
 
+    def taken_in(self, inputs: np.ndarray, dtype: type) -> np.ndarray:
+        """A copy that the kernels may read past the end of. It lasts until the next."""
+        if len(self._inputs) < (size := inputs.size * np.dtype(dtype).itemsize):
+            self._inputs = aligned_zeros((size,), np.int8)
+        copy: np.ndarray = self._inputs[:size].view(dtype).reshape(inputs.shape)
+        copy[:] = inputs
+        return copy
+
+    def _review(self, program: Program) -> None:
+        """Note how busy each source is, and let the next call take other routes if they would be quicker."""
+        for stage in {source for _, source in program.routes}:
+            stage.rate = self._memory.of[stage].ledger.counts.sum() / (stage.size * self.counted_steps)
+        if any(route.is_slow(source.rate) for route, source in program.routes):
+            self._driver = None
+        self._next_review = 4 * self._steps
+
     def take_state(self, other: "Worker") -> None:
-        self._memory[:] = other._memory
+        self._memory.state[:] = other._memory.state
 
-    def drain_ranges(self) -> np.ndarray:
-        """Each stage's least and greatest graded event since the last call, those of the warm-up included."""
-        ranges = np.stack([self._stages["least"], self._stages["most"]], axis=1)
-        self._stages["least"], self._stages["most"] = self._warm_up_ranges.T
-        return ranges
-
-    def drain(self) -> tuple[list[np.ndarray], list[int]]:
-        """Each stage's events per neuron and its overflows, since the last call."""
-        counts = [buffers["counts"].copy() for buffers in self._buffers]
-        overflows = self._stages["overflows"].tolist()
-        for buffers in self._buffers:
-            buffers["counts"][:] = 0
-        self._stages["overflows"] = 0
-        return counts, overflows
+    def drain(self) -> dict[Stage, Tally]:
+        """What each stage has sent since the last call."""
+        memory = self._memory
+        counts, tallies = memory.counts.astype(np.int64), memory.tallies.tolist()
+        memory.counts[:], memory.tallies[:], self.counted_steps = 0, self._tallies_at_rest, 0
+        return {
+            stage: Tally(counts[share], tally[OVERFLOWS], [tally[LEAST], tally[MOST]])
+            for (stage, share), tally in zip(memory.shares.items(), tallies, strict=True)
+        }

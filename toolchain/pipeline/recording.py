@@ -105,9 +105,11 @@ def chosen_neurons(network: Network, layers: Any) -> Neurons:
 def _chosen_signals(
     network: Network, sources: Collection[int], states: bool | str | Iterable[str]
 ) -> dict[int, list[str]]:
-    from toolchain.engine.signals import rows_of
+    from toolchain.engine.signals import signal_names
 
-    offered = {source: [] if source == INPUT else [*rows_of(network.layers[source])] for source in sources}
+    offered = {
+        source: [] if source == INPUT else [*signal_names(network.layers[source])] for source in sources
+    }
     known = dict.fromkeys(name for names in offered.values() for name in names)
     if isinstance(states, bool):
         states = known if states else ()

@@ -7,6 +7,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 
 
 class _ForgivingCache(FunctionCache):
@@ -29,13 +30,20 @@ class _ForgivingCache(FunctionCache):
             Path(self._cache_file._index_path).unlink()
 
 
+def _with_cache(compiled: Any, function: Callable) -> Any:
+    """Numba caches beside the source, or else in the user's cache folder."""
+    with suppress(RuntimeError):  # neither can be written, so each run compiles
+        compiled._cache = _ForgivingCache(function)
+    return compiled
+
+
 def cached_kernel(**options: Any) -> Callable:
-    """`njit` without the GIL. Numba caches beside the source, or else in the user's cache folder."""
+    """`njit` without the GIL."""
+    return lambda function: _with_cache(njit(nogil=True, error_model="numpy", **options)(function), function)
 
-    def decorate(function: Callable) -> Callable:
-        compiled = njit(nogil=True, error_model="numpy", **options)(function)
-        with suppress(RuntimeError):  # neither can be written, so each run compiles
-            compiled._cache = _ForgivingCache(function)
-        return compiled
 
-    return decorate
+def cached_callback(function: Callable, arguments: tuple, result: Any) -> CFunc:
+    """Numba's `cfunc`, whose `address` other compiled code can call."""
+    callback = _with_cache(CFunc(function, (arguments, result), {}, {"_nrt": False}), function)
+    callback.compile()
+    return callback

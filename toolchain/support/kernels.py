@@ -3,6 +3,7 @@
 Numba compiles them five times sooner than the same loops in plain Python, and a first run waits for that.
 """
 
+import hashlib
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from toolchain.support.compiling import cached_kernel
+from toolchain.support.compiling import cached_callback, cached_kernel
 from toolchain.support.lanes import BUILDER, Array, Value, constant, loop
 from toolchain.support.reals import DOUBLE, Real, real
 
@@ -63,18 +64,39 @@ def stretches(length: Value, lanes: int) -> Iterator[tuple[Value, int]]:
     yield from ((start, 0) for start in loop(whole, length))
 
 
+def sources_of(*files: Path) -> bytes:
+    """A digest of what a kernel is written in. Read it on import, in case the package is upgraded in a run.
+
+    Numba's cache watches this file alone, but it is also keyed by a function's closure, which holds this.
+    Each name has a cache file of its own, as two processes could mix up the entries of one.
+    """
+    language = (Path(__file__).with_stem(stem) for stem in ("kernels", "lanes", "reals"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, (*files, *language)))).digest()
+
+
 def kernel(write: Callable) -> Callable[..., int]:
     """The function takes arrays as `Tensor`s, numbers and tuples of both, and may return a whole number."""
-    name, here = f"{write.__module__}.{write.__name__}", Path(__file__)
-    files = Path(inspect.getfile(write)), here, here.with_name("lanes.py"), here.with_name("reals.py")
-    _BY_NAME[name], sources = write, b"".join(map(Path.read_bytes, files))
+    name, sources = f"{write.__module__}.{write.__name__}", sources_of(Path(inspect.getfile(write)))
+    _BY_NAME[name] = write
 
     def call(*arguments: Any) -> int:
-        sources  # noqa: B018  Numba's cache watches this file alone, but it is also keyed by the closure
+        sources  # noqa: B018
         return _body(name, arguments)  # type: ignore[call-arg]
 
-    call.__qualname__ = write.__name__  # a cache file of its own
+    call.__qualname__ = name
     return cached_kernel(_nrt=False, no_cfunc_wrapper=True)(call)
+
+
+def callback(write: Callable, name: str, sources: bytes) -> Any:
+    """A function of two numbers, compiled now. Other kernels `call` its `address`."""
+    _BY_NAME[name] = write
+
+    def call(first: int, second: int) -> int:
+        sources  # noqa: B018
+        return _body(name, (first, second))  # type: ignore[call-arg]
+
+    call.__qualname__ = name
+    return cached_callback(call, (types.int64, types.int64), types.int64)
 
 
 @intrinsic(prefer_literal=True)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -104,7 +103,7 @@ class Variable(Value):
         BUILDER.get().store(spread(value, self.bits, self.lanes).llvm, self._place)
         return self
 
-    def __iadd__(self, other: Number) -> "Variable":
+    def __iadd__(self, other: Number) -> "Variable":  # type: ignore[misc]
         return self.set(self + other)
 
 
@@ -157,15 +156,6 @@ def reduced(vector: Value, combine: Callable = operator.add) -> Value:
     return folded(vector, 1, combine).lane(0).to(64)
 
 
-def pick(vector: Value, indices: Value) -> Value:
-    """`vector[indices]`, which LLVM recognises as one permute."""
-
-    def with_lane(picked: ir.Value, lane: int) -> ir.Value:
-        return BUILDER.get().insert_element(picked, vector.lane(indices.lane(lane)).llvm, _type(32)(lane))
-
-    return Value(reduce(with_lane, range(vector.lanes), vector.llvm))
-
-
 def bits_of(mask: Value) -> Value:
     """A comparison's lanes as one number, with lane 0 in the lowest bit."""
     return Value(BUILDER.get().bitcast(mask.llvm, _type(mask.lanes))).to(64, signed=False)
@@ -190,6 +180,10 @@ class Array:
     def at(cls, address: Value, bits: int) -> "Array":
         return cls(BUILDER.get().inttoptr(address.llvm, _type(bits).as_pointer()), bits)
 
+    @property
+    def address(self) -> Value:
+        return Value(BUILDER.get().ptrtoint(self.start, _type(64)))
+
     def view(self, bits: int) -> "Array":
         return Array(self._pointer(0, _type(bits)), bits)
 
@@ -210,9 +204,21 @@ class Array:
         fitted = constant(value).to(self.bits).llvm
         BUILDER.get().store(fitted, self._pointer(index, fitted.type), align=1)
 
-    def merge(self, index: Number, how: str, value: Value) -> None:
-        """Take the `add`, `min` or `max` of an item and a number, even while other threads do."""
-        BUILDER.get().atomic_rmw(how, (self + index).start, value.to(self.bits).llvm, "monotonic")
+    def merge(self, index: Number, how: str, number: Number) -> Value:
+        """Take the `add`, `min` or `max` of an item and a number, among threads. Gives the item before."""
+        given = constant(number).to(self.bits).llvm
+        return Value(BUILDER.get().atomic_rmw(how, (self + index).start, given, "acq_rel")).to(64)
+
+    def merged(self, index: Number) -> Value:
+        """An item that other threads `merge` into. What they wrote before that is then in view."""
+        return Value(BUILDER.get().load_atomic((self + index).start, "acquire", self.bits // 8)).to(64)
+
+
+def call(address: Value, *arguments: Value) -> Value:
+    """Compiled code that takes and gives numbers of 64 bits."""
+    signature = ir.FunctionType(_type(64), [_type(64)] * len(arguments))
+    code = BUILDER.get().inttoptr(address.llvm, signature.as_pointer())
+    return Value(BUILDER.get().call(code, [argument.llvm for argument in arguments]))
 
 
 def when(condition: Value, rarely: bool = False) -> AbstractContextManager:

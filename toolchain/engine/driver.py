@@ -1,0 +1,158 @@
+"""The loop that calls the kernels: sample by sample, a span of steps at a time, task by task, part by part.
+
+Several threads may run it for the same call. Each has its share of a task's parts, which keeps a region of
+the image in one core's cache, and then helps with the others' shares. So none waits for one that is late.
+"""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, wait
+from typing import NamedTuple
+
+import numpy as np
+
+from toolchain.engine.operation import Turn
+from toolchain.engine.packing import aligned_zeros
+from toolchain.engine.program import Program
+from toolchain.support.kernels import Tensor, kernel
+from toolchain.support.lanes import (
+    Array,
+    Number,
+    Value,
+    Variable,
+    call,
+    loop,
+    repeat_while,
+    smaller,
+    when,
+    where,
+)
+
+LINE = 16  # counters lie so far apart, so that no two share a cache line
+SPINS = 2**12  # that a thread waits before it offers its core to another
+GIVE_WAY = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value if os.name == "posix" else 0
+
+
+class Call(NamedTuple):
+    samples: Number
+    rested_samples: Number  # so many start from rest, which is what the first block does
+    first_step: Number  # a long sample takes several calls
+    stop_step: Number
+    input_steps: Number
+    span: Number
+    threads: Number
+    give_way: Number
+    counters: Number  # address; the parts that are done, and those taken from each thread's share
+    thread: Number  # this one, and the addresses of its scratch space
+    turn: Number
+    drive: Number
+    cells: Number
+
+
+def _turns(job: Call, blocks: Tensor) -> Iterator[tuple[Value, Turn]]:
+    """Each task in order, with its steps."""
+    for sample in loop(0, job.samples):
+        for start in loop(job.first_step, job.stop_step, job.span):
+            steps = smaller(job.span, job.stop_step - start)
+            from_rest = (sample < job.rested_samples) & (start == job.first_step)
+            for block in loop(where(from_rest, 0, 1), blocks.length):
+                together = where(blocks[block, 2] != 0, 1, steps)
+                for slot in loop(0, steps, together):
+                    moment = sample * (job.stop_step - job.first_step) + start + slot - job.first_step
+                    when_and_how_long = sample, start + slot, moment, slot, together
+                    at_rest = where(from_rest & (slot == 0), 1, 0)
+                    turn = Turn(0, *when_and_how_long, at_rest, job.input_steps, job.drive, job.cells)
+                    for task in loop(blocks[block, 0], blocks[block, 1]):
+                        yield task, turn
+
+
+def _own_parts(job: Call, parts: Value, passed: Variable) -> Iterator[Value]:
+    """Those of a task that this thread runs, once earlier ones are done. `passed` counts a share's so far."""
+    counters, share = Array.at(job.counters, 64), (parts + job.threads - 1) // job.threads
+    spins, taken = Variable(0), Variable(0)
+    for _ in repeat_while(lambda: counters.merged(0) < passed * job.threads):
+        with when((spins.set(spins + 1) > SPINS) & (job.give_way != 0)):
+            call(job.give_way)
+    for later in loop(job.thread, job.thread + job.threads):
+        owner = where(later < job.threads, later, later - job.threads)
+        counter, ticket = counters + LINE * (1 + owner), Variable(0)
+        for _ in repeat_while(lambda: ticket.set(counter.merged(0)) < passed + share):
+            with when(counter.merge(0, "max", ticket + 1) == ticket):
+                taken += 1
+                with when((part := owner * share + ticket - passed) < parts):
+                    yield part
+    with when(taken > 0):
+        counters.merge(0, "add", taken)
+    passed += share
+
+
+@kernel
+def _drive(fields: list[Value], blocks: Tensor, tasks: Tensor, operations: Tensor) -> None:
+    job, passed = Call(*fields), Variable(0)
+
+    def run(task: Value, turn: Turn, parts: Iterator[Value]) -> None:
+        for part in parts:
+            for index, field in enumerate(turn._replace(part=part)):
+                Array.at(job.turn, 64)[index] = field
+            for operation in loop(tasks[task, 0], tasks[task, 1]):
+                call(Array.at(operations[operation], 64)[0], operations[operation], job.turn)
+
+    for task, turn in _turns(job, blocks):
+        with when(job.threads == 1):
+            run(task, turn, loop(0, tasks[task, 2]))
+        with when(job.threads > 1):
+            run(task, turn, _own_parts(job, tasks[task, 2], passed))
+
+
+def _table(runs: list[list], third: list[int]) -> np.ndarray:
+    """For runs that follow each other: where each starts, where it ends, and one more number."""
+    ends = np.cumsum([len(run) for run in runs])
+    return np.stack([np.append(0, ends[:-1]), ends, third], axis=1).astype(np.int64)
+
+
+class Driver:
+    """A program as tables, with scratch space for each thread."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, tasks = program, program.tasks
+        self._blocks = _table([block.tasks for block in program.blocks], [b.is_loop for b in program.blocks])
+        self._tasks = _table([task.operations for task in tasks], [task.parts for task in tasks])
+        self.parts = self._tasks[:, 2]
+        self._operations = np.array(
+            [o.words.ctypes.data for task in tasks for o in task.operations], np.int64
+        )
+        self._counters = aligned_zeros((LINE * (1 + program.request.threads),), np.int64)
+        sizes = 2 * len(Turn._fields), program.drive_size, program.cell_table_size
+        self._scratch = [[aligned_zeros((size,)) for size in sizes] for _ in range(program.request.threads)]
+        self._own = [(thread, *(a.ctypes.data for a in own)) for thread, own in enumerate(self._scratch)]
+
+    def run(
+        self, inputs: np.ndarray, steps: range, rested_samples: int, pool: Executor | None = None
+    ) -> np.ndarray:
+        """Gives each sample's synaptic ops."""
+        request, samples, synops = self.program.request, len(inputs), np.zeros(len(inputs), np.int64)
+        self.program.inputs.plug(inputs)
+        self.program.synops.plug(synops)
+        self._counters[:] = 0
+        if request.layout == "frames":
+            samples, steps = 1, range(samples)
+        job = (
+            samples,
+            rested_samples,
+            steps.start,
+            steps.stop,
+            inputs.shape[-1],
+            request.span,
+            request.threads,
+        )
+        shared, tables = (GIVE_WAY, self._counters.ctypes.data), (self._blocks, self._tasks, self._operations)
+        others = (
+            [pool.submit(_drive, (*job, *shared, *own), *tables) for own in self._own[1:]] if pool else []
+        )
+        try:
+            _drive((*job, *shared, *self._own[0]), *tables)
+        finally:
+            if started := [other for other in others if not other.cancel()]:
+                wait(started)
+        return synops
