@@ -1,6 +1,7 @@
 """Arrays in the kernels' order, and in whole vectors."""
 
 import math
+import mmap
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ def aligned(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     copy = aligned_zeros(array.shape, dtype or array.dtype)
     copy[:] = array
     return copy
+
+
+def readable_past_end(array: np.ndarray) -> np.ndarray:
+    """Itself, if a kernel that reads too far would stay on its last page of memory, and else a copy."""
+    return array if -(array.ctypes.data + array.nbytes) % mmap.PAGESIZE >= SLACK_BYTES else aligned(array)
 
 
 def pack_neurons(*arrays: np.ndarray) -> np.ndarray:

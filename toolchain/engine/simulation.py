@@ -50,6 +50,10 @@ class _Batches:
                 yield start, batch
 
 
+def _joined(pieces: list[dict[int, np.ndarray]]) -> dict[int, np.ndarray]:
+    return {index: np.concatenate([piece[index] for piece in pieces], axis=-1) for index in pieces[0]}
+
+
 def simulate(
     network: Network,
     inputs: Inputs,
@@ -81,7 +85,7 @@ def simulate(
             synops[chosen][piece.samples] += piece.synops
             ends.append({index: piece.traces[index] for index in network.output_indices})
             if piece.steps.stop == inputs.steps:
-                whole = {index: np.concatenate([end[index] for end in ends], axis=-1) for index in ends[0]}
+                whole = ends[0] if len(ends) == 1 else _joined(ends)
                 outputs[chosen][piece.samples] = read_out(network, whole)
                 for steps, answers in early.items():
                     so_far = {index: sent[..., :steps] for index, sent in whole.items()}

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from toolchain.activity import Activity, checked_input, graded_ranges
-from toolchain.engine.packing import unpack_neurons, unpack_steps, whole
+from toolchain.engine.packing import readable_past_end, unpack_neurons, unpack_steps, whole
 from toolchain.engine.plan import Plan
 from toolchain.engine.program import Layout, Request
 from toolchain.engine.signals import Signals, unpack_signals, values_per_step
@@ -40,7 +40,7 @@ class Piece:
 
     samples: slice
     steps: slice
-    traces: dict[int, np.ndarray]  # by layer, each as (samples, *shape, steps)
+    traces: dict[int, np.ndarray]  # by layer, each as (samples, *shape, steps); spikes are int8
     signals: dict[int, Signals]  # by layer
     synops: np.ndarray  # per sample
 
@@ -53,11 +53,12 @@ def work_per_step(network: Network) -> int:
     )
 
 
-def _kept(raster: Any, first_sample: int, samples: int, steps: int, part: range) -> tuple[np.ndarray, ...]:
-    numbers = np.add.outer((first_sample + np.arange(samples)) * steps, np.arange(part.start, part.stop))
-    rows = np.searchsorted(raster.numbers, numbers).astype(np.int32)
-    rows[raster.numbers.take(rows, mode="clip") != numbers] = -1
-    return raster.bits, rows
+def _raster_rows(raster: Raster, first_sample: int, samples: int, steps: int, part: range) -> np.ndarray:
+    """For each step of a call, its row in the raster, or -1. A call's steps follow each other."""
+    first, rows = first_sample * steps + part.start, np.full(samples * len(part), -1, np.int32)
+    kept = np.arange(*raster.numbers.searchsorted([first, first + len(rows)]))
+    rows[raster.numbers[kept] - first] = kept
+    return rows
 
 
 def traced_layers(network: Network, every_layer: bool) -> list[int]:
@@ -128,13 +129,13 @@ class Stepper:
         It fills its share of `raster`, in which these samples count from `first_sample`.
         """
         layers, senders, neurons = self._network.layers, self._plan.senders, self._plan.neurons
-        inputs, keeps_raster = self._checked(inputs, steps), raster is not None and len(raster.numbers) > 0
+        inputs, raster = self._checked(inputs, steps), raster if raster and len(raster.numbers) else None
         sizes = {senders[index]: whole(layers[index].size) for index in traced}
         shown_sizes = {neurons[index]: values_per_step(layers[index]) for index in watched}
         layout: Layout = "frames" if stream and steps == 1 else "held" if inputs.shape[-1] == 1 else "steps"
         self._span = max(self._span, self._worker.span(len(inputs) if layout == "frames" else steps))
         kind = self._span, self._bounds, inputs.dtype.type, layout
-        request = Request(*kind, self._threads, tuple(sizes), tuple(shown_sizes), keeps_raster)
+        request = Request(*kind, self._threads, tuple(sizes), tuple(shown_sizes), raster is not None)
         step_values = max(sum(sizes.values()) + SIGNAL_COPIES * sum(shown_sizes.values()), 1)
         call_steps = max(min(self._call_steps, PIECE_VALUES // step_values), 1)
         together = max(call_steps // steps, 1)
@@ -148,7 +149,8 @@ class Stepper:
             traces: dict = {s: np.empty((*cells, n), s.bounds.dtype) for s, n in sizes.items() if s.bounds}
             shown = {stage: np.empty((*cells, n), np.int32) for stage, n in shown_sizes.items()}
             rested = 0 if step else int(self._at_rest) if stream else len(chosen)
-            kept = _kept(raster, first_sample + start, len(chosen), steps, part) if keeps_raster else ()
+            place = first_sample + start, len(chosen), steps, part
+            kept = (raster.bits, _raster_rows(raster, *place)) if raster else ()
             synops = self._worker.run(request, chosen, part, rested, Outputs(traces, shown, kept), self._pool)
             self._at_rest = False
             self._steps += len(chosen) * len(part)
@@ -161,17 +163,17 @@ class Stepper:
             )
 
     def _checked(self, inputs: np.ndarray, steps: int) -> np.ndarray:
-        """The kernels check nothing, so this must. Gives a copy that they may read past the end of."""
+        """The kernels check nothing, so this must."""
         least, most = map(int, checked_input(self._network, inputs, steps))
         self._graded |= INPUT in self._plan.senders and (least < -1 or most > 1)
         self._held &= inputs.shape[-1] < steps
         self._bounds = self._worker.bounds_for(min(least, self._bounds.least), max(most, self._bounds.most))
         is_narrow = inputs.itemsize == 1 and self._bounds.is_small and INPUT in self._plan.senders
-        return self._worker.taken_in(inputs, np.int8 if is_narrow else np.int32)
+        return readable_past_end(np.ascontiguousarray(inputs, np.int8 if is_narrow else np.int32))
 
     def _drain(self) -> Activity:
         network, senders = self._network, self._plan.senders
-        tallies = self._worker.drain()
+        tallies = self._worker.drain(self._threads, self._pool)
 
         def events(source: int) -> np.ndarray:
             shape = network.shape_of(source)

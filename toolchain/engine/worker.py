@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolchain.engine.driver import Driver
+from toolchain.engine.driver import Driver, side_by_side
 from toolchain.engine.firing import LEAST, MOST, OVERFLOWS
 from toolchain.engine.memory import Memory
 from toolchain.engine.packing import aligned, aligned_zeros
@@ -34,7 +34,7 @@ class Tally(NamedTuple):
 
 class Worker:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._inputs, self._widest = plan, np.zeros(0, np.int8), Bounds(0, 1)
+        self._plan, self._widest = plan, Bounds(0, 1)
         self._driver: Driver | None = None
         self._span = min(
             max(SPAN_NEURON_STEPS // sum(stage.padded for stage in plan.stages), 1), LONGEST_SPAN
@@ -97,14 +97,6 @@ class Worker:
             self._review(program)
         return synops
 
-    def taken_in(self, inputs: np.ndarray, dtype: type) -> np.ndarray:
-        """A copy that the kernels may read past the end of. It lasts until the next."""
-        if len(self._inputs) < (size := inputs.size * np.dtype(dtype).itemsize):
-            self._inputs = aligned_zeros((size,), np.int8)
-        copy: np.ndarray = self._inputs[:size].view(dtype).reshape(inputs.shape)
-        copy[:] = inputs
-        return copy
-
     def _review(self, program: Program) -> None:
         """Note how busy each source is, and let the next call take other routes if they would be quicker."""
         for stage in {source for _, source in program.routes}:
@@ -116,11 +108,17 @@ class Worker:
     def take_state(self, other: "Worker") -> None:
         self._memory.state[:] = other._memory.state
 
-    def drain(self) -> dict[Stage, Tally]:
+    def drain(self, threads: int, pool: Executor | None) -> dict[Stage, Tally]:
         """What each stage has sent since the last call."""
         memory = self._memory
-        counts, tallies = memory.counts.astype(np.int64), memory.tallies.tolist()
-        memory.counts[:], memory.tallies[:], self.counted_steps = 0, self._tallies_at_rest, 0
+        counts, tallies = np.empty(len(memory.counts), np.int64), memory.tallies.tolist()
+
+        def move(share: int) -> None:
+            own = slice(share * len(counts) // threads, (share + 1) * len(counts) // threads)
+            counts[own], memory.counts[own] = memory.counts[own], 0
+
+        side_by_side(move, threads, pool)  # for a lone sample, it takes a fifth of the time
+        memory.tallies[:], self.counted_steps = self._tallies_at_rest, 0
         return {
             stage: Tally(counts[share], tally[OVERFLOWS], [tally[LEAST], tally[MOST]])
             for (stage, share), tally in zip(memory.shares.items(), tallies, strict=True)

@@ -52,7 +52,8 @@ def kind_of(network: Network, head: Head) -> str:
 
 def _read_head(network: Network, head: Head, window: np.ndarray) -> np.ndarray:
     kind = kind_of(network, head)
-    values = window[..., -1] if kind == "last" else window.sum(axis=-1, dtype=np.int64)
+    total = np.int32 if window.itemsize == 1 else np.int64  # spikes sum twice as fast in 32 bits
+    values = window[..., -1] if kind == "last" else window.sum(axis=-1, dtype=total)
     values = values.reshape(*values.shape[:2], -1) / (window.shape[-1] if kind == "mean" else 1)
     scale, offset = (by_channel(numbers, values.shape[1]) for numbers in (head.scale, head.offset))
     return FUNCTIONS[head.function](values * scale + offset).reshape(len(values), -1)

@@ -77,17 +77,19 @@ def list_events(
             for channel in loop(0, where(start < 0, 0, channels), LANES):
                 read = reader.read(source + (start + channel))
                 mask = bits_of(read != 0) & (1 << smaller(channels - channel, LANES)) - 1
+                first = spread(pixel * channels + channel, 32, 8)
                 # For spikes, a wrong guess at this branch would cost more than it saves.
                 with when(mask != 0) if lists.kind == "wide" else nullcontext():
-                    for index, part in enumerate(read.split(8)):
-                        own, first = mask >> 8 * index & 255, spread(pixel * channels + channel, 32, 8)
-                        lanes = set_bits.load(8 * own, 8).to(32, signed=False)
-                        picked = pick(part.to(32), lanes)
-                        sign = picked >> 1 & lists.negative if lists.kind == "signs" else 0
-                        numbers[listed] = first + 8 * index + lanes + sign
-                        if values:
-                            values[listed] = picked
-                        listed += count_ones(own)
+                    for lane, part in zip(range(0, LANES, 8), read.split(8), strict=True):
+                        with when(channel + lane < channels):
+                            own = mask >> lane & 255
+                            lanes = set_bits.load(8 * own, 8).to(32, signed=False)
+                            picked = pick(part.to(32), lanes)
+                            sign = picked >> 1 & lists.negative if lists.kind == "signs" else 0
+                            numbers[listed] = first + lane + lanes + sign
+                            if values:
+                                values[listed] = picked
+                            listed += count_ones(own)
             if values and lists.kind == "wide":
                 numbers[listed], values[listed] = pixel * channels, 0
                 listed += listed - row * room & 1

@@ -22,7 +22,7 @@ from toolchain.support.lanes import Array, Number, Value, Variable, loop, repeat
 CHUNK_BYTES = 2**18  # of weights, which stay in the second-level cache while a tile's cells go by
 
 # To add a vector of weights, and to list a neuron.
-_CYCLES = {"spikes": (1.45, 0.3), "signs": (1.45, 0.45), "small": (1.8, 0.5), "wide": (2.1, 0.7)}
+_CYCLES = {"spikes": (1.35, 0.3), "signs": (1.4, 0.45), "small": (1.7, 0.5), "wide": (1.9, 0.7)}
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ def cycles(bundle: Bundle, bounds: Bounds, rate: float, cells: int) -> float:
     block, view = Block.of(len(bundle.outputs), kind_of(bounds)), bundle.view
     (rows, columns), (adding, listing) = view.axes, _CYCLES[kind_of(bounds)]
     runs = rows.taps * (1 if columns.dilation == 1 else columns.taps)
-    each_block = view.fan_in * rate * (adding * block.vectors + 0.5) + 18 * runs + 6 * block.vectors + 10
+    each_block = view.fan_in * rate * (adding * block.vectors + 1) + 18 * runs + 6 * block.vectors + 10
     blocks = -(-bundle.weight_bits // 8) * -(-len(bundle.outputs) // block.outputs)
     pixels = min(rows.inputs * columns.inputs / view.positions, rows.taps * columns.taps)
-    return blocks * each_block + pixels * (listing * whole(len(view.channels)) + 5)
+    return blocks * each_block + pixels * (listing * whole(len(view.channels), 8) + 6)
 
 
 class Weights(NamedTuple):
