@@ -85,7 +85,7 @@ def test_threads_that_share_each_sample(monkeypatch, seed, stream, steps):
         projections = (into, replace(into, source=1)) if source == 2 else (into,)
         layers.append(Layer(shape, Cuba(20, voltage_decay=500), projections, rng.integers(0, 3, 8)))
     network = Network(shape, tuple(layers))
-    inputs = rng.integers(0, 2, (40 if stream and steps == 1 else 2, *shape, steps))
+    inputs = rng.integers(0, 2, (40 if stream and steps == 1 else 1, *shape, steps))
     assert_matches_reference(network, inputs, stream=stream, threads=3)
 
 

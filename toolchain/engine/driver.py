@@ -6,8 +6,8 @@ the image in one core's cache, and then helps with the others' shares. So none w
 
 import ctypes
 import os
-from collections.abc import Iterator
-from concurrent.futures import Executor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -105,6 +105,16 @@ def _drive(fields: list[Value], blocks: Tensor, tasks: Tensor, operations: Tenso
             run(task, turn, _own_parts(job, tasks[task, 2], passed))
 
 
+def side_by_side(work: Callable[[int], object], threads: int, pool: Executor | None) -> None:
+    """Number 0 runs on this thread. Even if that is interrupted, none is left working."""
+    others = [pool.submit(work, thread) for thread in range(1, threads)] if pool else []
+    try:
+        work(0)
+    finally:
+        for other in others:
+            other.result()
+
+
 def _table(runs: list[list], third: list[int]) -> np.ndarray:
     """For runs that follow each other: where each starts, where it ends, and one more number."""
     ends = np.cumsum([len(run) for run in runs])
@@ -147,12 +157,7 @@ class Driver:
             request.threads,
         )
         shared, tables = (GIVE_WAY, self._counters.ctypes.data), (self._blocks, self._tasks, self._operations)
-        others = (
-            [pool.submit(_drive, (*job, *shared, *own), *tables) for own in self._own[1:]] if pool else []
+        side_by_side(
+            lambda thread: _drive((*job, *shared, *self._own[thread]), *tables), request.threads, pool
         )
-        try:
-            _drive((*job, *shared, *self._own[0]), *tables)
-        finally:
-            if started := [other for other in others if not other.cancel()]:
-                wait(started)
         return synops

@@ -13,6 +13,7 @@ import numpy as np
 
 from toolchain.activity import Activity, Inputs, Progress, Simulation, TraceSink
 from toolchain.engine.stepper import Cancelled, Stepper, traced_layers, work_per_step
+from toolchain.engine.worker import LONGEST_SPAN
 from toolchain.network import Network
 from toolchain.network.readout import read_out
 from toolchain.raster import Raster
@@ -20,7 +21,7 @@ from toolchain.support.errors import InputError
 from toolchain.support.limits import check_limit
 
 BATCH_WORK = 2**31  # enough to hide Python's share of a batch
-SHARED_WORK = 2**21  # in a step; with less, threads would spend longer meeting than working
+SHARED_WORK = 2**27  # in a span of steps; with less, threads would spend longer meeting than working
 BATCH_BYTES = 2**22  # of input and traces
 
 
@@ -69,7 +70,9 @@ def simulate(
         raise InputError(f"cannot run on {threads} threads")
     threads = threads or available_threads()
     # Threads take a sample each if there are enough, and otherwise share each one.
-    sharing = threads if (stream or inputs.samples < threads) and work_per_step(network) >= SHARED_WORK else 1
+    in_a_span = min(inputs.samples if stream and inputs.steps == 1 else inputs.steps, LONGEST_SPAN)
+    is_worth_sharing = work_per_step(network) * in_a_span >= SHARED_WORK
+    sharing = threads if is_worth_sharing and (stream or 2 * inputs.samples <= threads) else 1
     threads = 1 if stream or sharing > 1 else min(threads, inputs.samples)
     check_limit("a sample's output", network.output_neurons * inputs.steps, "values")
     batches = _Batches(network, inputs, network.neurons if on_trace else network.output_neurons, threads)
