@@ -88,8 +88,8 @@ def _own_parts(job: Call, parts: Value, passed: Variable) -> Iterator[Value]:
 
 
 @kernel
-def _drive(fields: list[Value], blocks: Tensor, tasks: Tensor, operations: Tensor) -> None:
-    job, passed = Call(*fields), Variable(0)
+def _drive(fields: Tensor, blocks: Tensor, tasks: Tensor, operations: Tensor) -> None:
+    job, passed = Call(*(fields[index] for index in range(len(Call._fields)))), Variable(0)
 
     def run(task: Value, turn: Turn, parts: Iterator[Value]) -> None:
         for part in parts:
@@ -158,6 +158,8 @@ class Driver:
         )
         shared, tables = (GIVE_WAY, self._counters.ctypes.data), (self._blocks, self._tasks, self._operations)
         side_by_side(
-            lambda thread: _drive((*job, *shared, *self._own[thread]), *tables), request.threads, pool
+            lambda thread: _drive(np.array([*job, *shared, *self._own[thread]]), *tables),
+            request.threads,
+            pool,
         )
         return synops

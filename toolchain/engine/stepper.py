@@ -28,6 +28,7 @@ COUNTER_STEPS = 2**15 - 1  # of one call, and of those before it: events are cou
 
 # Packed weights and memory take longer to make than a sample to run, so they last as long as the network.
 _prepared: WeakKeyDictionary[Network, tuple[Plan, list[Worker]]] = WeakKeyDictionary()
+_preparing = threading.Lock()
 
 
 class Cancelled(Exception):
@@ -75,8 +76,9 @@ class Stepper:
         threads: int = 1,
         pool: Executor | None = None,
     ) -> None:
-        if network not in _prepared:
-            _prepared[network] = Plan(network), []
+        with _preparing:
+            if network not in _prepared:
+                _prepared[network] = Plan(network), []
         self._plan, self._idle = _prepared[network]
         try:
             self._worker = self._idle.pop()

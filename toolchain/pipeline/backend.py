@@ -1,7 +1,9 @@
 """What runs a job (the engine, a cluster of engines, or Lava), and the replay that checks the engine."""
 
 import operator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from functools import partial, reduce
 from pathlib import Path
@@ -66,6 +68,20 @@ class Backend(BackendOptions):
                 simulate = partial(engine.simulate, threads=self.threads, early_steps=early_steps(job))
             return job.outcome(simulate(network, inputs, stream=stream, on_trace=on_trace, progress=progress))
 
+    @contextmanager
+    def replaying(self, job: Job) -> Iterator[Callable[[], ReplayOutcome]]:
+        """Replay on Lava while the caller does other work. The function yielded waits for the outcome."""
+        if why_not := self._why_no_replay:
+            yield lambda: ReplayOutcome(not_run=why_not)
+            return
+        # Leaving ends Lava first, and with it a replay that nobody waits for.
+        with (
+            lava_bridge.head_start() as lava,
+            ThreadPoolExecutor(1) as pool,
+            closing(lava) if lava else nullcontext(),
+        ):
+            yield pool.submit(self._replay, job, lava).result
+
     @property
     def _why_no_replay(self) -> str | None:
         if self.name == "lava":
@@ -74,21 +90,12 @@ class Backend(BackendOptions):
             return "--lava-samples is 0"
         return None if compat.is_installed() else "Lava is not installed (see bench setup-lava)"
 
-    def head_start(self) -> AbstractContextManager[Interpreter | None]:
-        """Lava starts on another core, if a replay will want it."""
-        return nullcontext() if self._why_no_replay else lava_bridge.head_start()
-
-    def replay(
-        self, job: Job, progress_bar: ProgressBar, started: Interpreter | None = None
-    ) -> ReplayOutcome:
-        if why_not := self._why_no_replay:
-            return ReplayOutcome(not_run=why_not)
+    def _replay(self, job: Job, started: Interpreter | None) -> ReplayOutcome:
+        source, stream = job.model.netx_file, job.options.stream
         try:
-            with progress_bar("Replaying on Lava", None):
-                source, stream = job.model.netx_file, job.options.stream
-                replay = lava_bridge.replay(
-                    job.network, job.inputs, self.lava_samples, source=source, stream=stream, started=started
-                )
+            replay = lava_bridge.replay(
+                job.network, job.inputs, self.lava_samples, source=source, stream=stream, started=started
+            )
         except lava_bridge.NotRunnable as reason:
             return ReplayOutcome(not_run=str(reason))
         except CheckFailed as failure:  # what the engine found is still worth saving

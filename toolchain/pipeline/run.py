@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.activity import ProgressBar, no_progress
-from toolchain.lava_bridge import Interpreter
 from toolchain.network import Network
 from toolchain.options import (
     DEFAULT_MODEL,
@@ -46,30 +45,30 @@ def run(
     """
     began = time.perf_counter()
     backend, pricing = Backend.of(options), Pricing.of(options)
+    job = open_job(model, data, JobOptions.of(options))
+    pricing.check_fit(job.network)
+    _prepare_trace(backend.trace, out, inputs=(data, pricing.mapping))
     with ExitStack() as stack:
-        lava = stack.enter_context(backend.head_start())
-        job = open_job(model, data, JobOptions.of(options))
-        pricing.check_fit(job.network)
-        _prepare_trace(backend.trace, out, inputs=(data, pricing.mapping))
         if out is not None:
             stack.enter_context(claim_run_folder(Path(out), force))
         if backend.trace is not None:
             stack.enter_context(guard("run", [Path(backend.trace)], force))
-        finished = run_job(job, backend, pricing, progress_bar, lava)
+        finished = run_job(job, backend, pricing, progress_bar)
         _finish(finished, began, out)
     if check:
         finished.check()
     return finished
 
 
-def run_job(
-    job: Job, backend: Backend, pricing: Pricing, progress_bar: ProgressBar, lava: Interpreter | None = None
-) -> Run:
-    began = time.perf_counter()
-    outcome = backend.simulate(job, progress_bar)
-    simulating_s, replay = time.perf_counter() - began, backend.replay(job, progress_bar, lava)
+def run_job(job: Job, backend: Backend, pricing: Pricing, progress_bar: ProgressBar) -> Run:
+    with backend.replaying(job) as replayed:
+        began = time.perf_counter()
+        outcome = backend.simulate(job, progress_bar)
+        simulating_s, probes = time.perf_counter() - began, probe(job, outcome)
+        with progress_bar("Replaying on Lava", None):
+            replay = replayed()
     seconds = Seconds(outcome.simulation.seconds, simulating_s if backend.name == "lava" else replay.seconds)
-    findings = replace(findings_of(job, outcome, backend, replay), probes=probe(job, outcome))
+    findings = replace(findings_of(job, outcome, backend, replay), probes=probes)
     return Run(job.network, outcome, findings, pricing, seconds, inputs=job.inputs)
 
 
