@@ -136,6 +136,7 @@ class Driver:
         sizes = 2 * len(Turn._fields), program.drive_size, program.cell_table_size
         self._scratch = [[aligned_zeros((size,)) for size in sizes] for _ in range(program.request.threads)]
         self._own = [(thread, *(a.ctypes.data for a in own)) for thread, own in enumerate(self._scratch)]
+        self.run(np.zeros((0, 1)), range(0), 0)  # compiles the loop now, and not within a timed call
 
     def run(
         self, inputs: np.ndarray, steps: range, rested_samples: int, pool: Executor | None = None

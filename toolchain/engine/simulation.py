@@ -3,7 +3,6 @@
 import math
 import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -81,9 +80,8 @@ def simulate(
     traced = traced_layers(network, every_layer=on_trace is not None)
     early = {steps: np.empty(outputs.shape, np.float32) for steps in early_steps}
 
-    def run_batch(stepper: Stepper, start: int, batch: np.ndarray) -> float:
-        """Gives the seconds that it took, less those of `on_trace`."""
-        chosen, began, ends = slice(start, start + len(batch)), time.perf_counter(), []
+    def run_batch(stepper: Stepper, start: int, batch: np.ndarray) -> None:
+        chosen, ends = slice(start, start + len(batch)), []
         for piece in stepper.pieces(batch, inputs.steps, stream, traced, raster, start):
             synops[chosen][piece.samples] += piece.synops
             ends.append({index: piece.traces[index] for index in network.output_indices})
@@ -95,23 +93,19 @@ def simulate(
                     answers[chosen][piece.samples] = read_out(network, so_far)
                 ends.clear()
             if on_trace:
-                paused = time.perf_counter()
                 on_trace(start + piece.samples.start, piece.steps.start, [*piece.traces.values()])
-                began += time.perf_counter() - paused
-        return time.perf_counter() - began
 
     def work(stepper: Stepper) -> tuple[Activity, float]:
-        seconds = 0.0
         try:
             with suppress(Cancelled):
                 for start, batch in batches:
-                    seconds += run_batch(stepper, start, batch)
+                    run_batch(stepper, start, batch)
                     if progress:
                         progress(len(batch))
         except BaseException:
             cancel.set()
             raise
-        return replace(stepper.close(), steps=inputs.steps), seconds
+        return replace(stepper.close(), steps=inputs.steps), stepper.seconds
 
     with ThreadPoolExecutor(max(threads, sharing)) as pool:
         first, *others = (Stepper(network, cancel, sharing, pool) for _ in range(threads))

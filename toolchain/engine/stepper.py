@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -87,6 +86,7 @@ class Stepper:
         self._network, self._cancel, self._threads, self._pool = network, cancel, threads, pool
         self._call_steps = min(max(CALL_WORK // work_per_step(network), 1), COUNTER_STEPS)
         self._drained: Activity | None = None
+        self.seconds = 0.0  # in the kernels
         self._at_rest, self._graded, self._held = True, False, True
         self._steps, self._span, self._bounds = 0, 1, Bounds(0, 1)
 
@@ -153,8 +153,11 @@ class Stepper:
             rested = 0 if step else int(self._at_rest) if stream else len(chosen)
             place = first_sample + start, len(chosen), steps, part
             kept = (raster.bits, _raster_rows(raster, *place)) if raster else ()
-            synops = self._worker.run(request, chosen, part, rested, Outputs(traces, shown, kept), self._pool)
+            synops, seconds = self._worker.run(
+                request, chosen, part, rested, Outputs(traces, shown, kept), self._pool
+            )
             self._at_rest = False
+            self.seconds += seconds
             self._steps += len(chosen) * len(part)
             yield Piece(
                 slice(start, start + len(chosen)),

@@ -1,5 +1,6 @@
 """One running copy of a plan: its memory, and the program for the present kind of call."""
 
+import time
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import NamedTuple
@@ -78,8 +79,8 @@ class Worker:
         rested: int,
         into: Outputs,
         pool: Executor | None,
-    ) -> np.ndarray:
-        """Run these of each sample's steps, and give each one's synaptic ops. So many start `rested`."""
+    ) -> tuple[np.ndarray, float]:
+        """Run these steps of each sample, of which so many start `rested`. Gives synops and seconds."""
         if self._driver is None or self._driver.program.request != request:
             self._driver = None  # its memory is free for the next
             with self._plan.lock:
@@ -90,12 +91,13 @@ class Worker:
                 socket.plug(arrays[stage])
         for socket, array in zip(program.raster, into.raster, strict=False):
             socket.plug(array)
-        synops = self._driver.run(inputs, steps, rested, pool)
+        began = time.perf_counter()
+        synops, seconds = self._driver.run(inputs, steps, rested, pool), time.perf_counter() - began
         self.counted_steps += len(inputs) * len(steps)
         self._steps += len(inputs) * len(steps)
         if self._steps >= self._next_review:
             self._review(program)
-        return synops
+        return synops, seconds
 
     def _review(self, program: Program) -> None:
         """Note how busy each source is, and let the next call take other routes if they would be quicker."""
