@@ -6,10 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bench import options
-from bench.terminal import console, print_json, progress_bar, table, users_code
-from bench.train import print_scores, watching
+from bench.terminal import (
+    console,
+    print_json,
+    print_scores,
+    progress_bar,
+    stock_text,
+    table,
+    users_code,
+    watching,
+)
 from toolchain.options import ChipOptions, CnnOptions, DataOptions
-from toolchain.support.errors import require
 
 if TYPE_CHECKING:
     from toolchain.conversion import Evaluation
@@ -37,7 +44,7 @@ def command(
     **given: Any,
 ) -> None:
     """Convert a CNN to a spiking network, and compare the two."""
-    require("torch", extra="onnx" if model.lower().endswith(".onnx") else "torch")
+    options.require_torch_for(model)
     from toolchain import netx
     from toolchain.conversion import convert, evaluate
     from toolchain.conversion.options import conversion_keywords
@@ -117,5 +124,6 @@ def _show(scored: "Evaluation", target: str, notes: tuple[str, ...], out: Path, 
         console.print(f"The outputs differ from the CNN's by {scored.output_error:.1%} of their spread.")
     if scored.swapped_agreement is not None:
         console.print(f"Swapping the max pooling alone leaves {scored.swapped_agreement:.2%}.")
-    stock = f"Stock netx cannot load it ({beyond[0]})." if beyond else "Stock netx loads it."
-    console.print(*notes, f"On a chip it needs {NEEDS[target]}.", stock, f"Wrote {out}", sep="\n")
+    console.print(
+        *notes, f"On a chip it needs {NEEDS[target]}.", stock_text(beyond), f"Wrote {out}", sep="\n"
+    )

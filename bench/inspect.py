@@ -4,8 +4,9 @@ from typing import Any
 
 import toolchain
 from bench import options
-from bench.terminal import console, counted, facts, print_json, table, warn
+from bench.terminal import console, facts, print_json, table, warn
 from toolchain.options import ModelOptions
+from toolchain.support.units import counted
 
 
 @options.flags(ModelOptions)

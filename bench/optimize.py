@@ -8,11 +8,9 @@ from typer import Argument, Option
 
 import toolchain
 from bench import options
-from bench.terminal import console, facts, print_json, table, users_code, warn
-from bench.train import watching
+from bench.terminal import console, facts, print_json, stock_text, table, users_code, warn, watching
 from toolchain.options import FOR_OPTIMIZE, NOT_FOR_OPTIMIZE
-from toolchain.support.errors import require
-from toolchain.support.units import metric_text, si
+from toolchain.support.units import SCORES, metric_text, si
 
 if TYPE_CHECKING:
     from toolchain.optimizing.optimizer import Status
@@ -38,7 +36,7 @@ def command(
     **given: Any,
 ) -> None:
     """Find the network of least energy that loses no more than you allow. Run it again to resume."""
-    require("torch", extra="onnx" if model.lower().endswith(".onnx") else "torch")
+    options.require_torch_for(model)
     with users_code(), watching() as watch:
         found = toolchain.optimize(
             model,
@@ -77,7 +75,7 @@ def _show(figures: "Figures", out: Path) -> None:
     front = table("On validation samples", "loss", *_HEADINGS)
     for point in figures.front:
         front.add_row(point.file + " (chosen)" * point.chosen, f"{point.loss:.2f}", *_cells(point.cost))
-    names = [name for name in ("accuracy", "sensitivity", "specificity", "mse") if name in figures.metrics]
+    names = [name for name in SCORES if name in figures.metrics]
     test = table(f"On {figures.samples['test']:,} test samples", *names, *_HEADINGS)
     for name, metrics, cost in (
         ("original", figures.original_metrics, figures.before),
@@ -112,12 +110,7 @@ def _show(figures: "Figures", out: Path) -> None:
             * (figures.best_mapped_j < after.chip_total_j),
         ),
         ("Lava", "It agrees, event for event." if lava else f"Not replayed: {figures.lava_not_run}."),
-        (
-            "netx",
-            f"Stock netx cannot load it ({figures.beyond_stock[0]})."
-            if figures.beyond_stock
-            else "Stock netx loads it.",
-        ),
+        ("netx", stock_text(figures.beyond_stock)),
         ("Notes", " ".join(figures.notes)),
     )
     warn(figures.warnings)

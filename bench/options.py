@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 from typer import Argument, BadParameter, Option
 
 from toolchain.options import Options, choices_of, flag_of, signature_with
+from toolchain.support.errors import require
 
 Command = TypeVar("Command", bound=Callable)
 
@@ -22,7 +23,7 @@ Model = Annotated[str, Argument(help="A built-in model's name, or a .net or .nir
 Data = Annotated[
     str | None,
     Option(
-        help="An array file, an image, a folder of classes or a data set. [default: the model's]",
+        help="A file or a folder of arrays, images, events, video, CSV or EEG. [default: the model's]",
         metavar="PATH",
     ),
 ]
@@ -54,3 +55,7 @@ def _as_flag(option: Field) -> dict[str, Any]:
     )
     kind = int if int in kinds else float if float in kinds else Any if tuple in kinds else str
     return {"default": None, "annotation": Annotated[kind, flag]}
+
+
+def require_torch_for(model: str) -> None:
+    require("torch", extra="onnx" if model.lower().endswith(".onnx") else "torch")

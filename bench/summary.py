@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bench.terminal import console, counted, facts, table, warn
+from bench.terminal import console, facts, table, warn
 from toolchain import Run
 from toolchain.energy import Assumptions
 from toolchain.energy.assumptions import COMPARISON
@@ -12,7 +12,7 @@ from toolchain.mapping.fit import CANNOT_RUN
 from toolchain.network.shapes import shape_text
 from toolchain.pipeline.result import Advice, Result
 from toolchain.profiler import HeadlineCounts
-from toolchain.support.units import amount, metric_text, si
+from toolchain.support.units import amount, counted, metric_text, si, signed_si
 
 _BACKENDS = {
     ("native", "loihi-sim"): "the native engine",
@@ -185,7 +185,7 @@ def _gap(result: Result) -> None:
     gap.add_row("analytical", si(joules.analytical, "J"), style="bold")
     for cause in result.energy.gap:
         if abs(cause.energy_j) > ROUNDING * joules.analytical:
-            gap.add_row(cause.cause, "+" * (cause.energy_j > 0) + si(cause.energy_j, "J"), cause.why)
+            gap.add_row(cause.cause, signed_si(cause.energy_j, "J"), cause.why)
     gap.add_row("profiled", si(joules.profiled, "J"), style="bold")
     console.print(gap, "")
 

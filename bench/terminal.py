@@ -6,17 +6,22 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic_core import to_jsonable_python
 from rich import progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from toolchain.support.units import metric_text
+
+if TYPE_CHECKING:
+    from toolchain.training.loop import Status, Watch
 
 for stream in "stdout", "stderr":
     if getattr(sys, stream) is None:  # the caller closed it
@@ -27,12 +32,13 @@ if isinstance(sys.stdout, io.TextIOWrapper):
 # Dask logs a traceback for a lost scheduler, of which the command gives one message.
 logging.getLogger("distributed.client").disabled = True
 
+PERCENT = 100
 TERMS = {  # by the pattern that finds each
     "T": "T is the number of time steps for which a sample runs.",
     "MER": "MER, the memory external ratio, is the cost of a read from off the chip, in reads on it.",
     "NDA": "An NDA is a neuromorphic dataflow architecture: a chip, like Loihi, that holds its weights.",
     "CA": "A CA is a classical architecture, such as a GPU, which fetches its weights from off the chip.",
-    "[Ss]ynops?": "A synop, or synaptic operation, is one event meeting one weight.",
+    "[Ss]ynops?": "A synop, or synaptic operation, is one event meeting one non-zero weight.",
 }
 
 
@@ -88,10 +94,6 @@ def warn(warnings: Iterable[str]) -> None:
         console.print(f"WARNING: {warning}", style="bold red", soft_wrap=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def users_code() -> AbstractContextManager:
     """A user's model may print, and standard output is for the result alone."""
     return redirect_stdout(sys.stderr)
@@ -114,3 +116,37 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
         label, *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         yield partial(bar.advance, bar.add_task(description, total=total))
+
+
+def print_scores(scores: dict[str, dict[str, float]], measured_on: str) -> None:
+    metrics = list(dict.fromkeys(metric for row in scores.values() for metric in row))
+    rows = table(f"On {measured_on}", *metrics)
+    for name, row in scores.items():
+        rows.add_row(name, *(metric_text(metric, row[metric]) if metric in row else "" for metric in metrics))
+    console.print(rows)
+
+
+@contextmanager
+def watching() -> Iterator["Watch"]:
+    """Show a bar for the epoch in hand, and a line for each one finished, on standard error."""
+    with ExitStack() as bar:
+        advance, shown = None, 0
+
+        def watch(status: "Status") -> None:
+            nonlocal advance, shown
+            title = f"{status.stage}, epoch {status.epoch} of {status.epochs}"
+            if status.validation_loss is not None:
+                bar.close()
+                advance, shown = None, 0
+                losses = f"loss {status.loss:.4g}, validation loss {status.validation_loss:.4g}"
+                print(f"{title}: {losses}", file=sys.stderr, flush=True)
+                return
+            advance = advance or bar.enter_context(progress_bar(title, PERCENT))
+            advance(int(status.done * PERCENT) - shown)
+            shown = int(status.done * PERCENT)
+
+        yield watch
+
+
+def stock_text(beyond_stock: Sequence[str]) -> str:
+    return f"Stock netx cannot load it ({beyond_stock[0]})." if beyond_stock else "Stock netx loads it."

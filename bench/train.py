@@ -1,23 +1,19 @@
 """`bench train`: from a recipe to a NetX file."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from bench import options
-from bench.terminal import console, print_json, progress_bar, table, users_code
+from bench.terminal import console, print_json, print_scores, users_code, watching
 from toolchain.support.errors import require
-from toolchain.support.units import metric_text
 
 if TYPE_CHECKING:
-    from toolchain.training.loop import Status, Watch
+    from toolchain.training.loop import Watch
     from toolchain.training.recipe import Trained
-
-PERCENT = 100
 
 
 def command(
@@ -69,33 +65,3 @@ def _holding(folder: Path) -> Iterator[None]:
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
-
-
-def print_scores(scores: dict[str, dict[str, float]], measured_on: str) -> None:
-    metrics = list(dict.fromkeys(metric for row in scores.values() for metric in row))
-    rows = table(f"On {measured_on}", *metrics)
-    for name, row in scores.items():
-        rows.add_row(name, *(metric_text(metric, row[metric]) if metric in row else "" for metric in metrics))
-    console.print(rows)
-
-
-@contextmanager
-def watching() -> Iterator["Watch"]:
-    """Show a bar for the epoch in hand, and a line for each one finished, on standard error."""
-    with ExitStack() as bar:
-        advance, shown = None, 0
-
-        def watch(status: "Status") -> None:
-            nonlocal advance, shown
-            title = f"{status.stage}, epoch {status.epoch} of {status.epochs}"
-            if status.validation_loss is not None:
-                bar.close()
-                advance, shown = None, 0
-                losses = f"loss {status.loss:.4g}, validation loss {status.validation_loss:.4g}"
-                print(f"{title}: {losses}", file=sys.stderr, flush=True)
-                return
-            advance = advance or bar.enter_context(progress_bar(title, PERCENT))
-            advance(int(status.done * PERCENT) - shown)
-            shown = int(status.done * PERCENT)
-
-        yield watch

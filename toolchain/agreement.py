@@ -9,6 +9,7 @@ import numpy as np
 from toolchain import engine
 from toolchain.activity import Inputs
 from toolchain.network import Network
+from toolchain.support.choosing import evenly_spaced
 from toolchain.support.errors import CheckFailed
 from toolchain.support.files import atomic
 
@@ -146,6 +147,11 @@ def relative_error(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.abs(ours - theirs).sum() / (max(np.abs(ours).sum(), np.abs(theirs).sum()) or 1))
 
 
+def error_over_spread(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The root mean square of the difference, over the standard deviation of theirs."""
+    return float(np.sqrt(np.square(ours - theirs).mean()) / (theirs.std() or 1))
+
+
 def probe_steps(network: Network) -> int:
     """Enough for events to pass the longest delays, within the model's own window."""
     delays = sum(int(layer.delay.max()) for layer in network.layers)
@@ -164,6 +170,6 @@ def probe(network: Network, steps: int | None = None) -> np.ndarray:
 
 def spread(inputs: Inputs, most: int) -> Iterator[tuple[int, np.ndarray]]:
     """Samples from the first to the last, each with its number and as (1, *shape, steps)."""
-    for index in np.linspace(0, inputs.samples - 1, min(inputs.samples, most)).astype(int).tolist():
+    for index in evenly_spaced(inputs.samples, most).tolist():
         values = inputs.read(index, index + 1)
         yield index, np.broadcast_to(values, (*values.shape[:-1], inputs.steps))

@@ -6,7 +6,7 @@ from architectures import ARCHITECTURES, with_samples
 from toolchain import engine, netx
 from toolchain.conversion import convert
 from toolchain.data import encode, open_data
-from toolchain.support.factories import tensors_in
+from toolchain.support.modules import tensors_in
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore::UserWarning"

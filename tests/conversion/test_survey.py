@@ -6,6 +6,7 @@ from cnns import Residual, chain, stripes, unsettled
 from toolchain.conversion import convert, evaluate, survey
 from toolchain.conversion.tracing import trace
 from toolchain.data import Samples, open_data
+from toolchain.network import INPUT
 
 
 def test_batches_give_what_all_samples_at_once_do(monkeypatch):
@@ -13,7 +14,9 @@ def test_batches_give_what_all_samples_at_once_do(monkeypatch):
     torch.manual_seed(0)
     images = stripes(23)[0]
     graph, _ = trace(unsettled(Residual()), torch.tensor(images))
-    values = graph.values(images)
+    values = {INPUT: graph.normalised(images)}
+    for index, layer in enumerate(graph.layers):
+        values[index] = layer.activation(layer(values))
     found = survey.Calibration(open_data(images, timed=False)).survey(graph, with_moments=True)
     for layer, seen in zip(graph.layers, found, strict=True):
         sums = layer(values)

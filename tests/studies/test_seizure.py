@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import toolchain
-from toolchain.data.eeg.windows import Recording, folds
+from toolchain.data.eeg.recordings import Recording, folds
 from toolchain.studies import run_study, seizure
 from toolchain.support.errors import InputError
 

@@ -14,7 +14,8 @@ from toolchain import engine, netx
 from toolchain.options import JobOptions
 from toolchain.pipeline import shards
 from toolchain.pipeline.job import open_job
-from toolchain.sweeps.front import mark_front, plot_points
+from toolchain.sweeps.front import mark_front
+from toolchain.sweeps.plot import plot_points
 
 
 @pytest.fixture

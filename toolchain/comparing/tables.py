@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolchain.comparing.layers import LayerChange, LayerCost
 from toolchain.network.shapes import shape_text
-from toolchain.support.units import amount, metric_text, si
+from toolchain.support.units import SCORES, amount, metric_text, si, signed_si
 
 if TYPE_CHECKING:
     from toolchain.comparing.comparison import Compared, Comparison
 
-SCORES = "accuracy", "sensitivity", "specificity", "mse"
 MOST_LAYERS = 5  # that are listed singly
 
 
@@ -74,13 +73,15 @@ def _layers(first: "Compared", other: "Compared") -> Table:
             _both(change, lambda layer: shape_text(layer.shape)),
             _both(change, lambda layer: amount(layer.synops)),
             _both(change, lambda layer: si(layer.profiled_j, "J")),
-            _signed(change.change_j),
+            signed_si(change.change_j, "J"),
         ]
         for change in changes[:MOST_LAYERS]
     ]
     if rest := changes[MOST_LAYERS:]:
-        rows.append([f"{len(rest):,} more", "", "", "", _signed(sum(change.change_j for change in rest))])
-    total = _signed(other.profiled_j - first.profiled_j)
+        rows.append(
+            [f"{len(rest):,} more", "", "", "", signed_si(sum(change.change_j for change in rest), "J")]
+        )
+    total = signed_si(other.profiled_j - first.profiled_j, "J")
     title = f"From {first.name} to {other.name}, the profiled energy changes by {total}"
     return Table(title, ["layer", "shape", "synops", "profiled", "change"], rows)
 
@@ -88,7 +89,3 @@ def _layers(first: "Compared", other: "Compared") -> Table:
 def _both(change: LayerChange, text: Callable[[LayerCost], str]) -> str:
     before, after = (text(layer) if layer else "none" for layer in (change.first, change.other))
     return before if before == after else f"{before} to {after}"
-
-
-def _signed(energy_j: float) -> str:
-    return "+" * (energy_j > 0) + si(energy_j, "J")

@@ -13,7 +13,7 @@ from toolchain.conversion.operations import Operations
 from toolchain.conversion.traced import Traced, over_the_same_parts
 from toolchain.floating import FloatLayer
 from toolchain.floating.building import Unsupported
-from toolchain.support.factories import tensors_in
+from toolchain.support.modules import tensors_in
 
 ALIASES = {
     "matmul": "mm",

@@ -7,6 +7,7 @@ import numpy as np
 
 from toolchain import engine
 from toolchain.activity import Progress, Simulation
+from toolchain.agreement import error_over_spread
 from toolchain.conversion.converter import Conversion
 from toolchain.conversion.sources import cnn_outputs
 from toolchain.conversion.survey import walk
@@ -61,9 +62,7 @@ class Evaluation:
 
     @property
     def output_error(self) -> float:
-        """The root mean square of the outputs' difference, over the standard deviation of the CNN's."""
-        difference = np.sqrt(np.square(self.simulation.outputs - self.cnn_outputs).mean())
-        return float(difference / (self.cnn_outputs.std() or 1))
+        return error_over_spread(self.simulation.outputs, self.cnn_outputs)
 
     @property
     def commonest_share(self) -> float | None:

@@ -12,11 +12,13 @@ import torch
 from torch import nn
 
 from toolchain.data import Samples, open_data, split
-from toolchain.data.classes import in_order, natural
+from toolchain.data.classes import in_order
 from toolchain.data.metrics import predicted_classes
+from toolchain.data.names import natural
 from toolchain.network import Shape
 from toolchain.support.errors import InputError, require
-from toolchain.support.factories import copied, load_module
+from toolchain.support.factories import load_module
+from toolchain.support.modules import copied
 from toolchain.training.inputs import Normalised, batches
 
 FEWEST_SCORED = 20

@@ -21,7 +21,7 @@ from toolchain.floating.building import Unsupported
 from toolchain.floating.folding import output_of
 from toolchain.network import INPUT
 from toolchain.support.errors import InputError
-from toolchain.support.factories import tensors_in
+from toolchain.support.modules import tensors_in
 
 SAMPLED_VALUES = 2**19  # of the input: fewer samples are fitted and checked where they hold more
 TOLERANCES = (0.02, 0.01, 0.005, 0.002)  # of each curve's pieces, tried in turn

@@ -41,14 +41,12 @@ def from_arrays(arrays: Mapping[str, Any], request: Request, origin: str) -> Sam
     parts = {part for name in named if (part := part_and_rest(name)[0])}
     if len(parts) < 2:
         return select(_from_roles(arrays, request, origin), request.split)
-    if request.split is None:
-        raise InputError(f"{origin} is split in parts: choose {' or '.join(sorted(parts))} with --split")
 
     def read(part: str) -> Samples:
         own = {name: arrays[name] for name in arrays if part_and_rest(name)[0] in (part, None)}
         return _from_roles(own, request, origin)
 
-    return own_part(request.split, parts, read)
+    return own_part(request.split, parts, read, origin)
 
 
 def part_and_rest(name: str) -> tuple[str | None, str]:

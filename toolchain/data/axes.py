@@ -7,6 +7,7 @@ from toolchain.data.request import Request
 from toolchain.network import Shape
 from toolchain.network.shapes import shape_text
 from toolchain.support.errors import InputError
+from toolchain.support.units import counted
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class AxisRoles:
 
     def __str__(self) -> str:
         time = "held constant" if self.steps is None else f"over {self.steps:,} steps"
-        return f"{self.samples:,} sample{'s' * (self.samples != 1)} of {shape_text(self.shape)} {time}"
+        return f"{counted(self.samples, 'sample')} of {shape_text(self.shape)} {time}"
 
     @property
     def axes(self) -> tuple[int, ...]:

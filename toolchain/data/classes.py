@@ -1,26 +1,16 @@
 """Matching a data set's labels to a model's outputs, so that a score is never quietly wrong."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from toolchain.data.names import listing, natural, plain
 from toolchain.data.samples import Samples
 from toolchain.data.task import class_numbers, has_classes
 from toolchain.network import Network
 from toolchain.support.errors import InputError
-
-
-def plain(name: str) -> str:
-    """A name apart from its letter case, and from how the system composes accents."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
-
-
-def listing(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
 
 
 def match_labels(samples: Samples, network: Network) -> Samples:
@@ -61,11 +51,6 @@ def in_order(samples: Samples, key: Callable[[str], Any]) -> Samples:
     number_of = {name: number for number, name in enumerate(names)}
     numbers = np.array([number_of[name] for name in samples.label_names])
     return replace(samples, labels=numbers[np.asarray(samples.labels)], label_names=names)
-
-
-def natural(name: str) -> tuple[str, str]:
-    """A key by which frame 10 follows frame 9."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 def _classes(labels: np.ndarray, samples: Samples, network: Network) -> np.ndarray:

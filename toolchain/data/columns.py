@@ -1,15 +1,12 @@
 """Which columns of a label file are the labels, and what their cells mean."""
 
-import math
-import re
-from array import array
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from toolchain.data.classes import plain
+from toolchain.data.cells import NUMBER, in_one_spelling, numbers
+from toolchain.data.names import plain
 from toolchain.data.splits import part_named, parts_named
 from toolchain.data.tables import POSITION, Row
 from toolchain.support.errors import InputError
@@ -57,12 +54,6 @@ def labels_in(rows: list[Row], output_names: tuple[str, ...]) -> Labels:
     return Labels(files, _numbers(rows, chosen), tuple(chosen) if is_named else (), groups, guessed, parts)
 
 
-def in_one_spelling(names: Sequence[str]) -> np.ndarray:
-    """Names that differ only in letter case or in how accents are stored take their commonest form."""
-    spelling = {plain(name): name for name, _ in reversed(Counter(names).most_common())}
-    return np.array([spelling[plain(name)] for name in names])
-
-
 def _parts(rows: list[Row]) -> np.ndarray | None:
     cells = [[row.cells.get(name, "") for name in PART_COLUMNS] for row in rows]
     unnamed = [row for row, own in zip(rows, cells, strict=True) if not any(map(part_named, own))]
@@ -87,32 +78,6 @@ def _text(row: Row, column: str) -> str:
     return row.cells[column]
 
 
-NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-
-
 def _numbers(rows: list[Row], columns: Sequence[str]) -> np.ndarray:
     cells = ((row.where, _text(row, column)) for row in rows for column in columns)
     return numbers(cells).reshape(len(rows), -1)
-
-
-def numbers(cells: Iterable[tuple[str, str]], thousands_marks: str = ",") -> np.ndarray:
-    """From cells, each after its place in the file. They have decimal points, or all have decimal commas."""
-    values, may_be_thousands = array("d"), True
-    first_with: dict[str, tuple[str, str]] = {}  # of each mark
-    for where, cell in cells:
-        written = cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")
-        if not (NUMBER.fullmatch(cell) and math.isfinite(value := float(written))):
-            raise InputError(f"{where}: {cell!r} is not a number")
-        values.append(value)
-        if "." in written:
-            first_with.setdefault("," if "," in cell else ".", (where, cell))
-            may_be_thousands = may_be_thousands and bool(_THOUSANDS.fullmatch(cell))
-    for mark in thousands_marks:
-        if mark in first_with and (may_be_thousands or len(first_with) > 1):
-            where, cell = first_with[mark]
-            raise InputError(
-                f"{where}: the mark in {cell!r} could be for decimals or thousands. "
-                "Write decimal points, commas between cells, and no marks for thousands"
-            )
-    return np.asarray(values)

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from toolchain.data.arrays import with_labels
-from toolchain.data.classes import natural, plain, with_named_classes
+from toolchain.data.classes import with_named_classes
 from toolchain.data.columns import Labels, labels_in
 from toolchain.data.events import PACKED
 from toolchain.data.joining import file_of
 from toolchain.data.kinds import commonest, commonest_but_eeg, sample_files
+from toolchain.data.names import natural, plain
 from toolchain.data.readers import from_files
 from toolchain.data.request import Request
 from toolchain.data.samples import Samples

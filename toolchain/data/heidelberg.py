@@ -15,10 +15,7 @@ from toolchain.support import hdf5
 from toolchain.support.errors import InputError
 from toolchain.support.limits import check_limit
 
-TIMES, UNITS = (
-    "spikes/times",
-    "spikes/units",
-)  # a row for each recording: of seconds, and of channels
+TIMES, UNITS = "spikes/times", "spikes/units"  # a row for each recording, of seconds and of channels
 LABELS, CLASSES = "labels", "extra/keys"
 
 

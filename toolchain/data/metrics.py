@@ -1,13 +1,10 @@
-"""Scores of a model's outputs against labels, and the dark pixel ratio of images."""
+"""Scores of a model's outputs against labels."""
 
 import numpy as np
 
 from toolchain.data.samples import Samples
 from toolchain.network import Interface
 from toolchain.support.errors import InputError
-
-DARK_BELOW = 0.05
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
 
 
 def predicted_classes(outputs: np.ndarray) -> np.ndarray:
@@ -59,13 +56,3 @@ def _regression(interface: Interface, outputs: np.ndarray, targets: np.ndarray) 
         if np.ptp(target) > 0:
             metrics[f"r2_{name}"] = float(1 - error / target.var())
     return metrics
-
-
-def dark_pixel_ratio(images: np.ndarray) -> np.ndarray:
-    """Per image of (images, channels, height, width) in [0, 1], the share of pixels darker than 0.05.
-
-    A pixel's intensity is its luma in RGB, and otherwise the mean of its bands.
-    """
-    intensity = np.einsum("nc...,c->n...", images, LUMA) if images.shape[1] == 3 else images.mean(axis=1)
-    dark = (intensity < DARK_BELOW).reshape(len(images), -1)
-    return np.array([np.count_nonzero(image) for image in dark]) / dark.shape[1]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from toolchain.data.darkness import LUMA
 from toolchain.network import Shape
 from toolchain.support.errors import InputError, refusing
 from toolchain.support.limits import LIMITS, check_limit
@@ -142,7 +143,7 @@ def fitted(pixels: np.ndarray, white: int, shape: Shape, path: Path) -> np.ndarr
     planes = np.array([_resized(pixels[..., band], *shape[1:]) for band in range(bands)])
     if bands > channels:
         red, green, blue = planes  # luma, written so that grey stored as RGB keeps its exact value
-        planes = (green + 0.299 * (red - green) + 0.114 * (blue - green))[None]
+        planes = (green + LUMA[0] * (red - green) + LUMA[2] * (blue - green))[None]
     planes /= white
     return np.broadcast_to(planes, shape)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from toolchain.network import Shape
+from toolchain.support.choosing import evenly_spaced
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class Samples:
 
     def spread(self, count: int) -> np.ndarray:
         """The indices of at most `count` samples, evenly spaced."""
-        return np.linspace(0, len(self) - 1, min(count, len(self)), dtype=np.int64)
+        return evenly_spaced(len(self), count)
 
     def as_images(self, values: np.ndarray) -> np.ndarray:
         """Images from `read` as (images, channels, height, width), even if the model takes them flat."""

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from toolchain.data.arrays import with_labels
-from toolchain.data.classes import listing
 from toolchain.data.joining import joined
+from toolchain.data.names import listing
 from toolchain.data.request import Request
 from toolchain.data.samples import Samples, numbered
 from toolchain.data.series_file import Series, read_series

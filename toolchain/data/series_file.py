@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolchain.data.classes import listing, plain
-from toolchain.data.columns import CLASS_COLUMNS, INDEX_COLUMNS, NUMBER, in_one_spelling, numbers
+from toolchain.data.cells import NUMBER, cells_by_line, in_one_spelling, numbers
+from toolchain.data.columns import CLASS_COLUMNS, INDEX_COLUMNS
+from toolchain.data.names import listing, plain
 from toolchain.data.samples import numbered
-from toolchain.data.tables import cells_by_line
 from toolchain.support.errors import InputError, refusing
 from toolchain.support.files import read_lines
 

@@ -136,15 +136,13 @@ def _files_by_part(names: list[str]) -> dict[str, list[str]]:
 
 
 def _part_of_files(root: Path, files_of: dict[str, list[str]], request: Request) -> Samples:
-    if request.split is None:
-        raise InputError(f"{root} is split in parts: choose {' or '.join(sorted(files_of))} with --split")
     whole = replace(request, split=None)
 
     def read(part: str) -> Samples:
         names = files_of[part]
         return _file(root / names[0], whole) if len(names) == 1 else from_files(root, names, whole)
 
-    return own_part(request.split, files_of, read)
+    return own_part(request.split, files_of, read, root)
 
 
 def _file(path: Path, request: Request) -> Samples:

@@ -35,8 +35,12 @@ def parts_named(names: Iterable[Iterable[str]]) -> np.ndarray | None:
     return np.array(parts) if None not in parts and len(set(parts)) > 1 else None
 
 
-def own_part(split: str, parts: Collection[str], read: Callable[[str], Samples]) -> Samples:
+def own_part(
+    split: str | None, parts: Collection[str], read: Callable[[str], Samples], origin: object = "the data"
+) -> Samples:
     """A data set that comes split keeps its parts. If it has none for validation, training gives a tenth."""
+    if split is None:
+        raise InputError(f"{origin} is split in parts: choose {' or '.join(sorted(parts))} with --split")
     if split != "test" and "train" in parts and "validation" not in parts:
         return fixed_split(read("train"), split, WITHOUT_TEST)
     if split not in parts:

@@ -3,14 +3,15 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from toolchain.data.classes import listing, plain
+from toolchain.data.cells import cells_by_line
+from toolchain.data.names import listing, plain
 from toolchain.support.errors import InputError, refusing
-from toolchain.support.files import read_lines, read_text
+from toolchain.support.files import read_text
 
 TABLES = (".csv", ".tsv", ".json", ".txt")
 POSITION = ("x", "y", "z")
@@ -73,12 +74,6 @@ def _speed_rows(entries: object, path: Path, files: FileIndex) -> list[Row]:
         file = _only_file(str(entry.get("filename")), files, where)
         rows.append(Row(where, file, dict(zip(POSITION, map(str, position), strict=True))))
     return rows
-
-
-def cells_by_line(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
-    lines = (re.sub(r"^# +", "#", line) for line in read_lines(path))  # NumPy's mark of a header is no column
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
 
 
 def _table_rows(path: Path, separator: str, files: FileIndex) -> list[Row]:

@@ -7,9 +7,9 @@ import numpy as np
 from toolchain.activity import Activity
 from toolchain.data.metrics import predicted_classes
 from toolchain.network import INPUT, Network
+from toolchain.support.units import SHARES
 
 MOST_LOSS = 0.02  # of a share such as accuracy, or of R²
-_SHARES = "accuracy", "sensitivity", "specificity"
 
 
 def lifeless(
@@ -37,9 +37,7 @@ def shortfall(
     snn: Mapping[str, float], cnn: Mapping[str, float], on_other_samples: bool = False
 ) -> str | None:
     """The score in which the SNN lies furthest below its CNN, if that is too far."""
-    lost = {
-        name: cnn[name] - snn[name] for name in snn.keys() & cnn.keys() if name in _SHARES or _is_r2(name)
-    }
+    lost = {name: cnn[name] - snn[name] for name in snn.keys() & cnn.keys() if name in SHARES or _is_r2(name)}
     if by_error := on_other_samples and "mse" in snn and bool(cnn.get("mse")):
         # R² moves with the spread of the labels. On the CNN's samples, this error would cost so much of it.
         unexplained = [1 - value for name, value in cnn.items() if _is_r2(name)]
@@ -47,7 +45,7 @@ def shortfall(
     name = max(sorted(lost), key=lost.__getitem__, default=None)
     if name is None or lost[name] <= MOST_LOSS + 1e-9:
         return None
-    if name in _SHARES:
+    if name in SHARES:
         return f"its {name} of {snn[name]:.1%} is more than 2 points below the CNN's {cnn[name]:.1%}"
     if by_error:
         return f"its MSE of {snn['mse']:.3g} costs more than 0.02 of R² beside the CNN's {cnn['mse']:.3g}"

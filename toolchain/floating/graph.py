@@ -139,13 +139,6 @@ class Graph:
     def normalised(self, samples: np.ndarray) -> np.ndarray:
         return (samples.reshape(-1, *as_grid(self.input_shape)) - self.mean) / self.std
 
-    def values(self, samples: np.ndarray) -> Arrays:
-        """The normalised input, and every layer's activation."""
-        values = {INPUT: self.normalised(samples)}
-        for index, layer in enumerate(self.layers):
-            values[index] = layer.activation(layer(values))
-        return values
-
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """The outputs as the model gives them, flattened and joined."""
         values = {INPUT: self.normalised(samples)}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from toolchain.floating.dynamics import whole
-from toolchain.floating.graph import Arrays, FloatLayer, FloatProjection
+from toolchain.floating.graph import FloatLayer, FloatProjection
 from toolchain.floating.moments import Moments
 from toolchain.hardware.chip import Formats
 from toolchain.network import MESSAGE_BITS, STATE_BITS, STATE_SHIFT, Layer, Projection
@@ -158,18 +158,12 @@ class Quantiser:
         return self.projection(rounded, exponent), lost
 
     def compensated_layer(
-        self,
-        scaled: FloatLayer,
-        moments: Sequence[Moments],
-        exponents: Sequence[int],
-        units: Arrays | None = None,
+        self, scaled: FloatLayer, moments: Sequence[Moments], exponents: Sequence[int]
     ) -> tuple[tuple[Projection, ...], np.ndarray]:
         """Its projections, and what its bias must gain, as (channels, 1, 1)."""
         projections, gains = [], np.zeros((scaled.grid[0], 1, 1))
         for projection, read, exponent in zip(scaled.projections, moments, exponents, strict=True):
-            rounded, lost = self.compensated(
-                projection, read, exponent, units[projection.source] if units else None
-            )
+            rounded, lost = self.compensated(projection, read, exponent)
             projections.append(rounded)
             gains[projection.fed_channels, 0, 0] += lost
         return tuple(projections), gains

@@ -65,7 +65,7 @@ def import_netx(with_torch: bool = True) -> Any:
     read = netx.utils.NetDict.__getitem__
 
     def read_numbers(self: Any, key: Any) -> Any:
-        """An input layer's weight and bias go through `int`, which no longer takes a one-element array."""
+        """An input layer's weight and bias go through `int`, which in NumPy 2 takes no array of one value."""
         value = read(self, key)
         is_transform = key in ("weight", "bias") and value.size == 1 and read(self, "type") == "input"
         return value.item() if is_transform else value

@@ -18,6 +18,11 @@ from toolchain.nir.recognition import named_framework, recognised_framework
 from toolchain.support.errors import InputError
 
 
+def check_time_step(dt: float | None) -> None:
+    if dt is not None and not 0 < dt < np.inf:
+        raise InputError(f"the time step must be a positive number of seconds, not {dt}")
+
+
 @dataclass(frozen=True)
 class Rules:
     graph: NodeGraph
@@ -31,8 +36,7 @@ class Rules:
         stored = Node("", "", graph.root.metadata)
         dt = float(stored.array("dt").flat[0]) if dt is None and "dt" in stored.keys else dt
         reset = str(stored.keys["reset"]) if reset is None and "reset" in stored.keys else reset
-        if dt is not None and not 0 < dt < np.inf:
-            raise InputError(f"the time step must be a positive number of seconds, not {dt}")
+        check_time_step(dt)
         framework = recognised_framework(graph, dt, reset) if name is None else named_framework(graph, name)
         stated = next(filter(None, map(framework.stated_dt, graph.neurons)), None)
         if framework is ROCKPOOL and dt and stated and not close(dt, stated):

@@ -12,6 +12,7 @@ from toolchain.network import FULL_DECAY, INPUT, Cuba, Layer, Network, Projectio
 from toolchain.network.geometry import ungrouped
 from toolchain.netx.schema import additions_for
 from toolchain.nir.reader import OWN_SCALE, VARIANT_FLAGS
+from toolchain.nir.rules import check_time_step
 from toolchain.support.errors import InputError
 from toolchain.support.files import atomic
 
@@ -22,8 +23,7 @@ _NO_DECAY = 1e-6  # stands for a decay of 0, as a time constant must be finite
 def write(network: Network, path: Path | str, dt: float | None = None) -> None:
     """Write a .nir file whose time constants are for steps of `dt` seconds."""
     dt = DEFAULT_DT if dt is None else dt
-    if not 0 < dt < np.inf:
-        raise InputError(f"the time step must be a positive number of seconds, not {dt}")
+    check_time_step(dt)
     for name, layer in zip(network.names, network.layers, strict=True):
         if lacking := _lacking(layer):
             raise InputError(f"layer {name} cannot be written as NIR, which has no {lacking}")

@@ -13,7 +13,7 @@ from toolchain.optimizing.result import Cost, Figures
 from toolchain.pipeline.tables import write_csv
 from toolchain.support.files import atomic, is_signed
 from toolchain.support.outputs import claim, guard, json_record
-from toolchain.sweeps.front import plot_points
+from toolchain.sweeps.plot import plot_points
 
 MOST_POINTS = 6
 POINTS = [f"point-{number}.net" for number in range(1, MOST_POINTS + 1)]

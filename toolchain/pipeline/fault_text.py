@@ -4,6 +4,7 @@ from toolchain.activity import Activity
 from toolchain.network import INPUT, Layer, Network
 from toolchain.network.layers import layers_text
 from toolchain.pipeline.result import FaultKind, Margin
+from toolchain.support.units import counted
 
 
 def fault_text(
@@ -13,7 +14,7 @@ def fault_text(
     sentences = [_finding(kind, first, network.name_of(first), activity)]
     if margin:
         why = {"silent": _why_silent, "saturated": _why_saturated, "overflowing": _why_overflowing}[kind]
-        seen = f"{margin.samples} sample{'s' * (margin.samples > 1)}"
+        seen = counted(margin.samples, "sample")
         sentences.append(f"In {seen}, its {why(network.layers[first], margin)}")
     if later:
         sentences.append(f"Later, {layers_text(later)} {'are' if later[1:] else 'is'} {kind} too.")

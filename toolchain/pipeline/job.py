@@ -41,7 +41,7 @@ def open_job(model: str | Path | Network, data: Any, options: JobOptions) -> "Jo
     source = network.interface.data if data is None else data
     if source is None:
         raise InputError(
-            f"{opened.name} records no data set of its own: pass --data with an array file, an image or "
+            f"{opened.name} records no data set of its own: pass --data with a file or "
             f"a folder of samples of shape {shape_text(network.input_shape)}"
         )
     extent: dict[str, Any] = {"steps": options.steps, "stream": options.stream, "most": options.samples}

@@ -1,17 +1,17 @@
 """What advice needs of the data, measured while that is at hand: other steps, and empty input."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from toolchain.data import Samples, encode
-from toolchain.data.metrics import DARK_BELOW, predicted_classes, score_samples
+from toolchain.data.darkness import DARK_BELOW
+from toolchain.data.metrics import predicted_classes, score_samples
 from toolchain.data.task import has_classes
 from toolchain.network import Network
 from toolchain.pipeline.job import Job
 from toolchain.pipeline.outcome import Outcome
 from toolchain.pipeline.result import EmptyFiring, FewerSteps, Probes
 from toolchain.support.errors import InputError
+from toolchain.support.units import SHARES
 
 LEAST_SAMPLES = 16  # with fewer, an equal score or a silent channel may well be chance
 PROBED_SAMPLES = 8
@@ -62,7 +62,7 @@ def _fewer_steps(job: Job, outcome: Outcome) -> FewerSteps | None:
 def _scores_alike(metrics: dict[str, float], wanted: dict[str, float]) -> bool:
     if "mse" in wanted:
         return metrics["mse"] <= wanted["mse"] * (1 + SAME_ERROR) < np.inf
-    shares = wanted.keys() & {"accuracy", "sensitivity", "specificity"}
+    shares = wanted.keys() & SHARES
     return all(metrics[name] >= wanted[name] - SAME_SHARE for name in shares)
 
 
@@ -111,12 +111,8 @@ def _empty_input(job: Job, sample: int) -> np.ndarray:
     if job.encoding == "raw" or np.mean(sizes <= DARK_BELOW * sizes.max()) < 0.25:
         return no_events
     zeros = Samples(["empty"], shape, lambda _: np.zeros((1, *shape), np.float32), noisy=True)
-    unchecked = replace(network.interface, encoding=replace(network.interface.encoding, sample_range=None))
     try:
-        inputs = encode(
-            zeros, replace(network, interface=unchecked), kind=job.encoding, steps=job.inputs.steps
-        )
-        return inputs.read(0, 1)
+        return encode(zeros, network, kind=job.encoding, steps=job.inputs.steps, is_excerpt=True).read(0, 1)
     except InputError:  # the model's preprocessing, such as a logarithm, cannot take zeros
         return no_events
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from toolchain import engine
 from toolchain.activity import Inputs
-from toolchain.agreement import Agreement, compare
+from toolchain.agreement import Agreement, compare, error_over_spread
 from toolchain.network import INPUT, Network
 from toolchain.network.preprocessing import checked_preprocessing
 from toolchain.slayer.translation import Translation
@@ -39,8 +39,7 @@ def _early_bias_note(network: Network, bias_first: list[np.ndarray], as_trained:
             [trace[..., -1] if is_state else trace.sum(-1) for trace, is_state in heads], None
         )
 
-    wanted = answers(as_trained)
-    share = np.sqrt(np.square(answers(bias_first) - wanted).mean()) / (wanted.std() or 1)
+    share = error_over_spread(answers(bias_first), answers(as_trained))
     return (
         "Sigma-delta layers send their bias before the input arrives, as on Lava, so their thresholds hold "
         f"back other remainders than in SLAYER. That alone moves the outputs by {share:.1%} of their spread."

@@ -12,7 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from toolchain.network import Encoding, Shape
 from toolchain.network.preprocessing import FUNCTIONS, Operation
-from toolchain.support.factories import tensors_in
+from toolchain.support.modules import tensors_in
 
 # torch's names for the functions of an `Operation`, where they differ, each with the constant that it implies
 _ALIASES: dict[str, tuple[Any, ...]] = {
@@ -77,9 +77,8 @@ class Trails(TorchFunctionMode):
         """A first guess, which the caller checks against the values."""
         constants = [each for each in args if not (torch.is_tensor(each) and each in self.of)]
         is_swapped = name in ("rsub", "rdiv", "rtruediv") or bool(constants and constants[0] is args[0])
-        name = (
-            name[1:] if name[1:] in ("add", "sub", "mul", "div", "truediv") else name
-        )  # as in iadd and radd
+        if name[1:] in ("add", "sub", "mul", "div", "truediv"):  # as in iadd and radd
+            name = name[1:]
         function, *constants = (*_ALIASES.get(name, (name,)), *constants)
         steps: list[tuple[str, Any]] = []
         if name in ("clamp", "clip"):

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from toolchain.lava_bridge.compat import import_slayer
-from toolchain.support.factories import copied
+from toolchain.support.modules import copied
 
 IMAGE_KINDS = "Conv", "ConvT", "Pool", "Unpool"
 

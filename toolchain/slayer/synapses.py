@@ -15,12 +15,8 @@ from toolchain.netx.synapses import SPATIAL
 from toolchain.slayer.blocks import Note
 from toolchain.support.errors import InputError
 
-_TYPES = {
-    "Conv": "conv",
-    "ConvTranspose": "convT",
-    "Pool": "pool",
-    "Unpool": "unpool",
-}  # as a file names them
+# As a NetX file names them.
+_TYPES = {"Conv": "conv", "ConvTranspose": "convT", "Pool": "pool", "Unpool": "unpool"}
 
 
 def _type_of(synapse: Any) -> str | None:

@@ -24,8 +24,8 @@ from toolchain.network.shapes import checked_shape, shape_text
 from toolchain.slayer.host import Trail, Trails
 from toolchain.slayer.modules import at_rest, computes, is_bootstrap, output_block, spiking_mode
 from toolchain.support.errors import InputError
-from toolchain.support.factories import tensors_in
 from toolchain.support.limits import check_limit
+from toolchain.support.modules import tensors_in
 
 _PROBE_STEPS, _PROBE_VALUES = 16, 2**18  # a large input gets fewer steps
 _BLANK, _NOISE = -2, -1  # the samples that belong to no block
@@ -104,9 +104,8 @@ class _Tracer:
         self.noise: dict[int, np.ndarray] = {}  # that sample of each call's probe, and of the input
         self.preprocessing: tuple[Operation, ...] = ()
         self.read: Any = None  # by the block that is running
-        self.bare: tuple[Any, ...] = (
-            None,
-        )  # the latest synapse outside a block: output, name, itself, input
+        # The latest synapse outside a block: its output, its name, itself and its input.
+        self.bare: tuple[Any, ...] = (None,)
         self.hooks = ExitStack()
         self.samples = self._watch("", model) + 2
         self.inputs = np.ones((self.samples, *input_shape, steps or 1), np.float32)

@@ -47,7 +47,7 @@ def run(
         outputs[target, steps] = converted.outputs
     notes = ["Ours are integer simulations with 8-bit weights; SpikingJelly's are in floating point."]
     if find_spec("spikingjelly") is None:
-        notes = ["SpikingJelly is not installed: see docs/conversion.md."]
+        notes = ["SpikingJelly is not installed: see docs/eurosat.md."]
     else:
         for percentile in PEER_PERCENTILES:
             by_step = _spikingjelly(cnn, training.take(conversion.calibrated_on), test, percentile)

@@ -18,7 +18,8 @@ from toolchain.conversion import convert
 from toolchain.conversion.evaluation import cnn_outputs
 from toolchain.data import Samples
 from toolchain.data.eeg.layouts import read_recordings
-from toolchain.data.eeg.windows import CLASSES, Recording, folds, windows
+from toolchain.data.eeg.recordings import Recording, folds
+from toolchain.data.eeg.windows import CLASSES, windows
 from toolchain.data.folders import list_files
 from toolchain.data.metrics import predicted_classes, score_samples
 from toolchain.network import Interface

@@ -1,4 +1,4 @@
-"""A user's choice among numbered things, such as samples or neurons."""
+"""Choosing among numbered things, such as samples or neurons."""
 
 from typing import Any
 
@@ -20,3 +20,8 @@ def one_chosen(given: Any, count: int, noun: str) -> int:
     if len(numbers := chosen(given, count, noun)) > 1:
         raise InputError(f"choose one {noun}, not {len(numbers):,}")
     return int(numbers[0])
+
+
+def evenly_spaced(whole: int, most: int) -> np.ndarray:
+    """At most so many numbers below `whole`, from the first to the last."""
+    return np.linspace(0, whole - 1, min(most, whole), dtype=np.int64)

@@ -6,8 +6,7 @@ import sys
 import sysconfig
 import traceback
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
@@ -88,23 +87,6 @@ def load_module(spec: str, weights: Path | str | None = None, prepare: Prepare |
         # Only once it is called, since a head that inference never uses need not have been loaded.
         model.get_submodule(name.rpartition(".")[0]).register_forward_pre_hook(refusal)
     return model.eval()
-
-
-def copied(model: nn.Module) -> nn.Module:
-    """A copy on the CPU, in eval mode."""
-    # Weight norm and persistent state leave tensors with a history, which cannot be copied as they are.
-    held = (value for module in model.modules() for value in [*vars(module).values(), *module.buffers(False)])
-    detached = {id(value): value.detach().clone() for value in held if getattr(value, "grad_fn", None)}
-    return deepcopy(model, detached).cpu().eval()
-
-
-def tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    """Those in nested lists, tuples and dicts, in order."""
-    if torch.is_tensor(value):
-        yield value
-    elif isinstance(value, list | tuple | Mapping):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_in(each)
 
 
 def _refusing(message: str) -> Callable[..., None]:

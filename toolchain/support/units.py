@@ -2,6 +2,8 @@
 
 import math
 
+SHARES = "accuracy", "sensitivity", "specificity"  # the scores that are shares of the samples
+SCORES = *SHARES, "mse"  # those that sum a run up
 _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 
 
@@ -15,9 +17,17 @@ def si(value: float, unit: str = "") -> str:
     return f"{digits} {_PREFIXES[power]}{unit}".strip()
 
 
+def signed_si(value: float, unit: str) -> str:
+    return "+" * (value > 0) + si(value, unit)
+
+
 def metric_text(name: str, value: float) -> str:
-    return f"{value:.2%}" if name in ("accuracy", "sensitivity", "specificity") else f"{value:.4g}"
+    return f"{value:.2%}" if name in SHARES else f"{value:.4g}"
 
 
 def amount(count: float) -> str:
     return f"{count:.3g}" if count < 999 else si(count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

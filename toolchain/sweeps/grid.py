@@ -29,7 +29,8 @@ from toolchain.pipeline.tables import write_csv
 from toolchain.support.errors import CheckFailed, InputError
 from toolchain.support.files import public_names
 from toolchain.support.outputs import claim, guard
-from toolchain.sweeps.front import Row, mark_front, plot_front
+from toolchain.sweeps.front import Row, mark_front
+from toolchain.sweeps.plot import plot_front
 from toolchain.sweeps.store import FINGERPRINT_DIGITS, Store, fingerprint
 
 TABLE, PLOT, SIMULATIONS = "sweep.csv", "front.png", "simulations"

@@ -12,7 +12,8 @@ from toolchain.data import Samples
 from toolchain.network import Shape
 from toolchain.network.shapes import shape_text
 from toolchain.support.errors import InputError
-from toolchain.support.factories import described, tensors_in
+from toolchain.support.factories import described
+from toolchain.support.modules import tensors_in
 
 PROBED_VALUES = 4_000_000
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from toolchain.data.eeg.windows import Recording
+from toolchain.data.eeg.recordings import Recording
 from toolchain.support.errors import InputError, refusing
 
 RATE_HZ = 256

@@ -9,8 +9,9 @@ import numpy as np
 
 from toolchain.data.arrays import check_numbers, checked_values
 from toolchain.data.eeg.edf import MONTAGE, RATE_HZ, edf_recording
+from toolchain.data.eeg.recordings import Recording, part_of
 from toolchain.data.eeg.summary import read_summary
-from toolchain.data.eeg.windows import CLASSES, Recording, part_of, windows
+from toolchain.data.eeg.windows import CLASSES, windows
 from toolchain.data.kinds import BONN_SEGMENT, indexes_clips
 from toolchain.data.samples import Samples
 from toolchain.support.array_files import load_arrays
