@@ -144,3 +144,13 @@ def test_a_model_that_prints_does_not_spoil_the_json(bench, images, tmp_path):
     done = bench("convert", *model, "--data", images, "--shape", "3x4x4", "--out", "x.net", "--json")
     assert json.loads(done.stdout)["path"] == "x.net" and "hello" in done.stderr
     assert netx.read(tmp_path / "x.net").input_shape == (3, 4, 4)
+
+
+def test_a_model_of_named_columns_reads_them_in_any_order(tmp_path):
+    rows, out = np.random.default_rng(0).random((200, 3)), tmp_path / "x.net"
+    np.savetxt(tmp_path / "a.csv", rows, delimiter=",", header="x,y,z")
+    np.savetxt(tmp_path / "b.csv", rows[:, ::-1], delimiter=",", header="z,y,x")
+    model = saved(tmp_path, "Conv1d(3, 2, 8), Flatten()")
+    call("convert", *model, "--data", tmp_path / "a.csv", "--shape", "3x1x8", "--out", out)
+    first, second = (run(out, tmp_path / name, lava_samples=0).outputs for name in ("a.csv", "b.csv"))
+    assert first.std() and np.array_equal(first, second)

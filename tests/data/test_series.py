@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -121,3 +122,18 @@ def test_a_folder_whose_files_order_their_columns_differently_is_refused(tmp_pat
     save(tmp_path / "b.csv", header="c,b,a")
     with pytest.raises(InputError, match="has the columns c, b, a"):
         open_data(tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 1, 6)])
+def test_columns_are_matched_to_the_models_by_name(tmp_path, model, everything, shape):
+    network = model(shape)
+    network = replace(network, interface=replace(network.interface, channel_names=("a", "b", "c")))
+
+    def read(order, header):
+        return everything(open_data(save(tmp_path / "a.csv", ROWS[:, order], header), network))
+
+    wanted = everything(open_data(save(tmp_path / "a.csv"), shape=shape))
+    assert np.array_equal(read([1, 2, 0], "B,c,a"), wanted)
+    assert np.array_equal(read([0, 1, 2], ""), wanted)
+    with pytest.raises(InputError, match="columns a, b, d, and the model's are a, b, c"):
+        read([0, 1, 2], "a,b,d")

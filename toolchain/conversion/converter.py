@@ -26,6 +26,7 @@ from toolchain.conversion.spiking import RateCode
 from toolchain.conversion.survey import Calibration
 from toolchain.conversion.tracing import trace
 from toolchain.data import Samples
+from toolchain.data.channels import match_channels
 from toolchain.data.classes import match_labels
 from toolchain.data.task import interface_for
 from toolchain.floating import Graph, Quantiser
@@ -115,7 +116,7 @@ def _check_size(graph: Graph, options: Options) -> None:
 
 def _matched(samples: Samples, interface: Interface, graph: Graph) -> Samples:
     """Check the labels before any work, against a stand-in network with the same outputs."""
-    outputs = (graph.output_size,)
+    outputs, samples = (graph.output_size,), match_channels(samples, interface.channel_names)
     return match_labels(samples, Network(outputs, (Layer(outputs, Subtractive(1)),), interface))
 
 
@@ -128,6 +129,7 @@ def _described(built: targets.Built, interface: Interface, graph: Graph, calibra
         task=interface.task,
         output_names=interface.output_names,
         bit_depth=interface.bit_depth,
+        channel_names=interface.channel_names,
         cnn=_reference(built, graph, calibration.densities(graph)),
     )
     return replace(network, interface=described)

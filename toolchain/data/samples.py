@@ -24,6 +24,7 @@ class Samples:
     steps: int | None = None
     labels: np.ndarray | None = None  # class numbers (samples,), or regression targets (samples, outputs)
     label_names: tuple[str, ...] = ()  # the classes, or the quantities regressed
+    channel_names: tuple[str, ...] = ()  # the columns of a time series, if its file has a header
     are_images: bool = False
     groups: np.ndarray | None = None  # each sample's sequence or recording, which no split may cut
     note: str = ""  # what a summary must say of this data, such as that it is synthetic

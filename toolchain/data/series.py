@@ -1,6 +1,7 @@
 """Samples from a time series: the whole of it, or the windows that a model or a stream takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,10 @@ def _samples(series: Series, path: Path, request: Request) -> Samples:
     windows = series.values[:, :used].reshape(channels, count, length).swapaxes(0, 1)
     windows = windows.reshape(count, *shape, *([] if window else [length]))
     samples = Samples(numbered(count), shape, lambda indices: np.ascontiguousarray(windows[indices]), steps)
-    samples = samples.noting(f"The channels are the columns {listing(series.channels)}, in that order.")
+    if not all(map(str.isdecimal, series.channels)):
+        samples = replace(samples, channel_names=tuple(series.channels))
+    if not (samples.channel_names and request.model.channel_names):  # which `match_channels` would match
+        samples = samples.noting(f"The channels are the columns {listing(series.channels)}, in that order.")
     if cut and used < rows:
         samples = samples.noting(f"Rows at the end that fill no sample of {length:,} are left out.")
     if series.labels is None:

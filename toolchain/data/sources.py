@@ -12,6 +12,7 @@ from toolchain.data import folders, kinds, satellite
 from toolchain.data.arrays import from_arrays, part_and_rest, role_of
 from toolchain.data.camera_files import CAMERAS
 from toolchain.data.cameras import from_camera
+from toolchain.data.channels import match_channels
 from toolchain.data.classes import match_labels
 from toolchain.data.datasets import from_dataset
 from toolchain.data.eeg.layouts import open_eeg
@@ -68,6 +69,7 @@ def open_data(
         samples = _in_memory(source, request)
     if noisy:
         samples = replace(samples, noisy=True).noting("The data has noise added on purpose.")
+    samples = match_channels(samples, interface.channel_names)
     return match_labels(samples, network) if network else samples
 
 

@@ -27,7 +27,11 @@ def interface_for(samples: Samples, outputs: int, task: TaskKind | None = None) 
         task = task or "regression"
     names = names if len(names) == outputs else ()
     return Interface(
-        task=task_of(labels, task), output_names=names, step_ms=samples.step_ms, bit_depth=samples.bit_depth
+        task=task_of(labels, task),
+        output_names=names,
+        step_ms=samples.step_ms,
+        bit_depth=samples.bit_depth,
+        channel_names=samples.channel_names,
     )
 
 

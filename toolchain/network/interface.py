@@ -148,6 +148,7 @@ class Interface:
     cnn: ReferenceCnn | None = None
     step_ms: float | None = None  # the binning of the event recordings that it was trained on
     bit_depth: int | None = None  # the bits in use in the 16-bit images that it was trained on
+    channel_names: tuple[str, ...] = ()  # the columns of the time series that it was trained on
 
     def __post_init__(self) -> None:
         if self.task is not None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from toolchain.data import Samples, open_data, satellite, split
+from toolchain.data.channels import match_channels
 from toolchain.data.classes import in_order
 from toolchain.support.errors import InputError
 from toolchain.support.files import shipped
@@ -76,7 +77,7 @@ class Data(Settings):
             raise InputError(
                 f"the training, validation and test parts of {self.source} differ in their classes"
             )
-        return parts
+        return tuple(match_channels(part, parts[0].channel_names) for part in parts)
 
     def _rendered(self) -> tuple[Samples, ...]:
         scene, usual = self.scene, (None, None)
