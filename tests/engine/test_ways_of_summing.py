@@ -76,7 +76,7 @@ def test_processors_without_x86_instructions(one_way, vector_bytes, monkeypatch)
 @settings(max_examples=15)
 @given(seeds, st.booleans(), st.sampled_from([1, 5]))
 def test_threads_that_share_each_sample(monkeypatch, seed, stream, steps):
-    monkeypatch.setattr(simulation, "SHARED_WORK", 0)
+    monkeypatch.setattr(simulation, "SHARED_WORK", 1)
     monkeypatch.setattr(tiles, "TILE_DRIVES", 1)
     rng = np.random.default_rng(seed)
     shape, layers = (8, 9, 12), []

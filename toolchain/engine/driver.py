@@ -60,9 +60,9 @@ def _turns(job: Call, blocks: Tensor) -> Iterator[tuple[Value, Turn]]:
                 together = where(blocks[block, 2] != 0, 1, steps)
                 for slot in loop(0, steps, together):
                     moment = sample * (job.stop_step - job.first_step) + start + slot - job.first_step
-                    when_and_how_long = sample, start + slot, moment, slot, together
+                    time = sample, start + slot, moment, slot, together
                     at_rest = where(from_rest & (slot == 0), 1, 0)
-                    turn = Turn(0, *when_and_how_long, at_rest, job.input_steps, job.drive, job.cells)
+                    turn = Turn(0, *time, at_rest, job.input_steps, job.drive, job.cells)
                     for task in loop(blocks[block, 0], blocks[block, 1]):
                         yield task, turn
 
@@ -129,38 +129,31 @@ class Driver:
         self._blocks = _table([block.tasks for block in program.blocks], [b.is_loop for b in program.blocks])
         self._tasks = _table([task.operations for task in tasks], [task.parts for task in tasks])
         self.parts = self._tasks[:, 2]
-        self._operations = np.array(
-            [o.words.ctypes.data for task in tasks for o in task.operations], np.int64
-        )
-        self._counters = aligned_zeros((LINE * (1 + program.request.threads),), np.int64)
+        self._operations = np.array([each.address for task in tasks for each in task.operations], np.int64)
+        span, threads = program.request.span, program.request.threads
+        self._counters = aligned_zeros((LINE * (1 + threads),), np.int64)
         sizes = 2 * len(Turn._fields), program.drive_size, program.cell_table_size
-        self._scratch = [[aligned_zeros((size,)) for size in sizes] for _ in range(program.request.threads)]
-        self._own = [(thread, *(a.ctypes.data for a in own)) for thread, own in enumerate(self._scratch)]
-        self.run(np.zeros((0, 1)), range(0), 0)  # compiles the loop now, and not within a timed call
+        self._scratch = [[aligned_zeros((size,)) for size in sizes] for _ in range(threads)]
+        shared = span, threads, GIVE_WAY, self._counters.ctypes.data
+        own = (
+            [thread, *(each.ctypes.data for each in scratch)] for thread, scratch in enumerate(self._scratch)
+        )
+        self._calls = np.array([Call(0, 0, 0, 0, 0, *shared, *each) for each in own], np.int64)
+        self._drive(0)  # no samples yet: it compiles now, and not within a timed call
 
-    def run(
-        self, inputs: np.ndarray, steps: range, rested_samples: int, pool: Executor | None = None
-    ) -> np.ndarray:
+    def _drive(self, thread: int) -> None:
+        _drive(self._calls[thread], self._blocks, self._tasks, self._operations)
+
+    def run(self, inputs: np.ndarray, steps: range, rested: int, pool: Executor | None = None) -> np.ndarray:
         """Gives each sample's synaptic ops."""
-        request, samples, synops = self.program.request, len(inputs), np.zeros(len(inputs), np.int64)
+        samples, synops = len(inputs), np.zeros(len(inputs), np.int64)
         self.program.inputs.plug(inputs)
         self.program.synops.plug(synops)
-        self._counters[:] = 0
-        if request.layout == "frames":
+        if self.program.request.layout == "frames":
             samples, steps = 1, range(samples)
-        job = (
-            samples,
-            rested_samples,
-            steps.start,
-            steps.stop,
-            inputs.shape[-1],
-            request.span,
-            request.threads,
+        self._calls[:, :5], self._counters[:] = (
+            (samples, rested, steps.start, steps.stop, inputs.shape[-1]),
+            0,
         )
-        shared, tables = (GIVE_WAY, self._counters.ctypes.data), (self._blocks, self._tasks, self._operations)
-        side_by_side(
-            lambda thread: _drive(np.array([*job, *shared, *self._own[thread]]), *tables),
-            request.threads,
-            pool,
-        )
+        side_by_side(self._drive, len(self._calls), pool)
         return synops

@@ -70,6 +70,10 @@ class Operation:
             [_compiled(kernel, kinds, machine.VECTOR_BYTES, machine.FEATURES).address, *words], np.int64
         )
 
+    @property
+    def address(self) -> int:
+        return self.words.ctypes.data
+
 
 def _kind(argument: Any, words: list[int]) -> tuple:
     """What of an argument is fixed. The rest is added to `words`."""

@@ -20,7 +20,8 @@ from toolchain.support.errors import InputError
 from toolchain.support.limits import check_limit
 
 BATCH_WORK = 2**31  # enough to hide Python's share of a batch
-SHARED_WORK = 2**27  # in a span of steps; with less, threads would spend longer meeting than working
+SHARED_WORK = 2**26  # for each thread in a span; with less, they would spend longer meeting than working
+MOST_SHARING = 16
 BATCH_BYTES = 2**22  # of input and traces
 
 
@@ -50,6 +51,14 @@ class _Batches:
                 yield start, batch
 
 
+def _crews(network: Network, inputs: Inputs, stream: bool, threads: int) -> tuple[int, int]:
+    """How many threads take samples of their own, and how many share each sample. One of the two is 1."""
+    apart = 1 if stream else min(threads, inputs.samples)
+    span = min(inputs.samples if stream and inputs.steps == 1 else inputs.steps, LONGEST_SPAN)
+    sharing = min(threads, work_per_step(network) * span // SHARED_WORK, MOST_SHARING)
+    return (1, sharing) if sharing >= 2 * apart else (apart, 1)
+
+
 def _joined(pieces: list[dict[int, np.ndarray]]) -> dict[int, np.ndarray]:
     return {index: np.concatenate([piece[index] for piece in pieces], axis=-1) for index in pieces[0]}
 
@@ -67,12 +76,7 @@ def simulate(
     """Run each sample from rest or, with `stream`, all as one sequence. No result depends on `threads`."""
     if threads is not None and threads < 1:
         raise InputError(f"cannot run on {threads} threads")
-    threads = threads or available_threads()
-    # Threads take a sample each if there are enough, and otherwise share each one.
-    in_a_span = min(inputs.samples if stream and inputs.steps == 1 else inputs.steps, LONGEST_SPAN)
-    is_worth_sharing = work_per_step(network) * in_a_span >= SHARED_WORK
-    sharing = threads if is_worth_sharing and (stream or 2 * inputs.samples <= threads) else 1
-    threads = 1 if stream or sharing > 1 else min(threads, inputs.samples)
+    threads, sharing = _crews(network, inputs, stream, threads or available_threads())
     check_limit("a sample's output", network.output_neurons * inputs.steps, "values")
     batches = _Batches(network, inputs, network.neurons if on_trace else network.output_neurons, threads)
     outputs, synops = np.empty((inputs.samples, network.outputs)), np.zeros(inputs.samples, np.int64)

@@ -55,7 +55,7 @@ class Worker:
             starts = np.array([t.stage.first_step if t.stage else first_step for t in driver.program.tasks])
             for step in range(first_step, 0):
                 driver.parts[:] = parts * (starts <= step)
-                driver.run(silence, range(1), rested_samples=0)
+                driver.run(silence, range(1), rested=0)
             memory.counts[:] = memory.tallies[:, OVERFLOWS] = 0
         return aligned(memory.state), memory.tallies.copy()
 
