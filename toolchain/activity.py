@@ -162,7 +162,7 @@ class Simulation:
     activity: Activity
     outputs: np.ndarray  # (samples, outputs), through the model's readout
     synops: np.ndarray  # per sample
-    seconds: float  # without compiling or reading input
+    seconds: float  # of stepping alone, without compiling, reading input or reading out
     measured: BoardReading | None = None
     early_outputs: dict[int, np.ndarray] = field(default_factory=dict)  # as read after so many steps
 

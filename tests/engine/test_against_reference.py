@@ -78,6 +78,14 @@ def test_weights_of_any_width(seed, bits, exponent):
     assert_matches_reference(network, random_inputs(seed, network))
 
 
+@pytest.mark.parametrize("output", ["voltage", "analog"])
+def test_a_neuron_that_never_fires_never_pauses(output):
+    network = Network(
+        (1,), (Layer((1,), Cuba(output=output, pauses=True), (Projection(INPUT, (1,), [[1]]),)),)
+    )
+    assert_matches_reference(network, np.ones((1, 1, 4), int))
+
+
 @pytest.mark.parametrize("neuron", [Cuba(10), Subtractive(10), SigmaDelta(1)])
 def test_all_zero_weights(neuron):
     network = Network((4,), (Layer((2,), neuron, (Projection(INPUT, (4,), np.zeros((2, 4))),)),))

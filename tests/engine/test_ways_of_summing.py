@@ -12,7 +12,9 @@ from random_networks import tangled_network
 from toolchain import engine
 from toolchain.activity import Inputs
 from toolchain.engine import machine, simulation, stepper, tiles
+from toolchain.engine.plan import Plan
 from toolchain.engine.synapses import routes
+from toolchain.engine.worker import Worker
 from toolchain.network import INPUT, Cuba, Graded, Layer, Network, Projection, SigmaDelta
 
 seeds = st.integers(0, 2**32)
@@ -60,6 +62,22 @@ def test_pooled_values_that_would_not_fit_16_bits(one_way):
     network = Network(first.shape, (first, Layer(into.output_shape, Graded(output="readout"), (into,))))
     sizes = np.array([8191, 8192, -8192, 5, 2**15 - 1, 5])
     assert_matches_reference(network, np.broadcast_to(sizes, (1, *first.shape, len(sizes))))
+
+
+def test_a_source_that_outgrows_16_bits_within_a_loop(monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_DRIVES", 1)
+    shape, neuron = (1, 8, 8), Graded(output="signed")
+    host, first, second = (Projection(source, shape, np.ones((1, 1, 1, 1), int)) for source in (INPUT, 0, 1))
+    sources = (host, first, second), (first,), (first,)
+    network = Network(shape, tuple(Layer(shape, neuron, projections) for projections in sources))
+    inputs = np.ones((3, *shape, 4), int)
+    inputs[0], inputs[1, ..., -1], inputs[2, 0, 0, 0, 0] = 70_000, 70_000, 70_000
+    assert_matches_reference(network, inputs, threads=1)
+
+
+def test_a_much_upsampled_source_runs_fewer_steps_at_a_time():
+    upsampling = Projection(INPUT, (512, 32, 32), np.ones((1, 512, 1, 1), int), spacing=(17, 17))
+    assert Worker(Plan(summing(upsampling))).span(32) == 1
 
 
 @pytest.mark.parametrize("vector_bytes", [32, 64])

@@ -29,14 +29,15 @@ from toolchain.support.lanes import (
     where,
 )
 
-LINE = 16  # counters lie so far apart, so that no two share a cache line
+START, STOP, IS_LOOP, PARTS = 0, 1, 2, 2  # the columns of the phases' table and of the tasks'
+APART = 16  # counters, so that no two share a cache line
 SPINS = 2**12  # that a thread waits before it offers its core to another
 GIVE_WAY = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value if os.name == "posix" else 0
 
 
 class Call(NamedTuple):
     samples: Number
-    rested_samples: Number  # so many start from rest, which is what the first block does
+    rested_samples: Number  # so many start from rest, which is what the first phase does
     first_step: Number  # a long sample takes several calls
     stop_step: Number
     input_steps: Number
@@ -50,20 +51,20 @@ class Call(NamedTuple):
     cells: Number
 
 
-def _turns(job: Call, blocks: Tensor) -> Iterator[tuple[Value, Turn]]:
+def _turns(job: Call, phases: Tensor) -> Iterator[tuple[Value, Turn]]:
     """Each task in order, with its steps."""
     for sample in loop(0, job.samples):
         for start in loop(job.first_step, job.stop_step, job.span):
             steps = smaller(job.span, job.stop_step - start)
             from_rest = (sample < job.rested_samples) & (start == job.first_step)
-            for block in loop(where(from_rest, 0, 1), blocks.length):
-                together = where(blocks[block, 2] != 0, 1, steps)
+            for phase in loop(where(from_rest, 0, 1), phases.length):
+                together = where(phases[phase, IS_LOOP] != 0, 1, steps)
                 for slot in loop(0, steps, together):
                     moment = sample * (job.stop_step - job.first_step) + start + slot - job.first_step
                     time = sample, start + slot, moment, slot, together
                     at_rest = where(from_rest & (slot == 0), 1, 0)
                     turn = Turn(0, *time, at_rest, job.input_steps, job.drive, job.cells)
-                    for task in loop(blocks[block, 0], blocks[block, 1]):
+                    for task in loop(phases[phase, START], phases[phase, STOP]):
                         yield task, turn
 
 
@@ -76,7 +77,7 @@ def _own_parts(job: Call, parts: Value, passed: Variable) -> Iterator[Value]:
             call(job.give_way)
     for later in loop(job.thread, job.thread + job.threads):
         owner = where(later < job.threads, later, later - job.threads)
-        counter, ticket = counters + LINE * (1 + owner), Variable(0)
+        counter, ticket = counters + APART * (1 + owner), Variable(0)
         for _ in repeat_while(lambda: ticket.set(counter.merged(0)) < passed + share):
             with when(counter.merge(0, "max", ticket + 1) == ticket):
                 taken += 1
@@ -88,21 +89,21 @@ def _own_parts(job: Call, parts: Value, passed: Variable) -> Iterator[Value]:
 
 
 @kernel
-def _drive(fields: Tensor, blocks: Tensor, tasks: Tensor, operations: Tensor) -> None:
+def _drive(fields: Tensor, phases: Tensor, tasks: Tensor, operations: Tensor) -> None:
     job, passed = Call(*(fields[index] for index in range(len(Call._fields)))), Variable(0)
 
     def run(task: Value, turn: Turn, parts: Iterator[Value]) -> None:
         for part in parts:
             for index, field in enumerate(turn._replace(part=part)):
                 Array.at(job.turn, 64)[index] = field
-            for operation in loop(tasks[task, 0], tasks[task, 1]):
+            for operation in loop(tasks[task, START], tasks[task, STOP]):
                 call(Array.at(operations[operation], 64)[0], operations[operation], job.turn)
 
-    for task, turn in _turns(job, blocks):
+    for task, turn in _turns(job, phases):
         with when(job.threads == 1):
-            run(task, turn, loop(0, tasks[task, 2]))
+            run(task, turn, loop(0, tasks[task, PARTS]))
         with when(job.threads > 1):
-            run(task, turn, _own_parts(job, tasks[task, 2], passed))
+            run(task, turn, _own_parts(job, tasks[task, PARTS], passed))
 
 
 def side_by_side(work: Callable[[int], object], threads: int, pool: Executor | None) -> None:
@@ -126,13 +127,13 @@ class Driver:
 
     def __init__(self, program: Program) -> None:
         self.program, tasks = program, program.tasks
-        self._blocks = _table([block.tasks for block in program.blocks], [b.is_loop for b in program.blocks])
+        self._phases = _table([phase.tasks for phase in program.phases], [p.is_loop for p in program.phases])
         self._tasks = _table([task.operations for task in tasks], [task.parts for task in tasks])
-        self.parts = self._tasks[:, 2]
+        self.parts = self._tasks[:, PARTS]
         self._operations = np.array([each.address for task in tasks for each in task.operations], np.int64)
         span, threads = program.request.span, program.request.threads
-        self._counters = aligned_zeros((LINE * (1 + threads),), np.int64)
-        sizes = 2 * len(Turn._fields), program.drive_size, program.cell_table_size
+        self._counters = aligned_zeros((APART * (1 + threads),), np.int64)
+        sizes = 2 * len(Turn._fields), program.drive_size, program.table_size
         self._scratch = [[aligned_zeros((size,)) for size in sizes] for _ in range(threads)]
         shared = span, threads, GIVE_WAY, self._counters.ctypes.data
         own = (
@@ -142,7 +143,7 @@ class Driver:
         self._drive(0)  # no samples yet: it compiles now, and not within a timed call
 
     def _drive(self, thread: int) -> None:
-        _drive(self._calls[thread], self._blocks, self._tasks, self._operations)
+        _drive(self._calls[thread], self._phases, self._tasks, self._operations)
 
     def run(self, inputs: np.ndarray, steps: range, rested: int, pool: Executor | None = None) -> np.ndarray:
         """Gives each sample's synaptic ops."""

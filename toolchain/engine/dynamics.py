@@ -130,7 +130,7 @@ def cuba(neurons: Neurons, drive: Value) -> Value:
         voltage = where(neurons.state("paused") != 0, 0, voltage)
     fired = voltage > threshold
     neurons.show(voltage=voltage, input=added, tested=voltage, needed=threshold)
-    neurons.keep("paused", where(fired, 1, 0))
+    neurons.keep("paused", where(fired, int(kind.has_threshold), 0))
     neurons.keep("voltage", where(fired, 0, voltage) if kind.has_threshold else voltage)
     return spike_or(neurons, fired, voltage) if kind.has_threshold else voltage
 

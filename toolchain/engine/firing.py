@@ -10,6 +10,7 @@ from toolchain.engine.operation import Buffer, Turn
 from toolchain.engine.parameters import Form, Scales, Table
 from toolchain.engine.tiles import Sent, Tiling
 from toolchain.support.lanes import (
+    LANE_BITS,
     LANES,
     Array,
     Number,
@@ -75,7 +76,7 @@ def fire(
     start = Array.at(where(turn.at_rest != 0, state.at_rest.address, state.now.address), 32)
     for index in loop(0, count, LANES):
         neuron = first + index
-        rows, own = table.rows + table.starts[neuron >> 5], neuron * len(form.states)
+        rows, own = table.rows + table.starts[neuron >> LANE_BITS], neuron * len(form.states)
         parameters = {name: rows.load(LANES * row) for row, name in enumerate(form.parameters, 1)}
         states = {name: Variable(start.load(own + LANES * row)) for row, name in enumerate(form.states)}
         events = Variable(spread(0, sent.events.bits, LANES))

@@ -2,11 +2,11 @@
 
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 
+from toolchain.support.kernels import PROCESSOR
 from toolchain.support.lanes import BUILDER, Value, counting, where
 
-FEATURES: str = cpu_target.target_context.codegen().magic_tuple()[2]
+FEATURES: str = PROCESSOR[2]
 
 VECTOR_BYTES = 64 if "+avx512bw" in FEATURES else 32
 """Arm has twice AVX2's registers at half the size, so the same blocks suit both."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from toolchain.engine.operation import Buffer, Turn
 from toolchain.engine.tiles import SQUARE_BYTES, Sent, Tiling
 from toolchain.support.lanes import (
+    LANE_BITS,
     LANES,
     Array,
     Number,
@@ -81,7 +82,7 @@ def delay(turn: Turn, tiling: Tiling, source: Sent, line: DelayLine) -> None:
 
     for index in loop(0, count, LANES):
         neuron = first + index
-        ring, now = line.rings + neuron * line.length, Variable(line.clocks[neuron >> 5])
+        ring, now = line.rings + neuron * line.length, Variable(line.clocks[neuron >> LANE_BITS])
         for step in loop(0, turn.steps):
             events = source.at(turn, step) + neuron
             senders = Variable(bits_of(events.load(0) != 0))
@@ -92,7 +93,7 @@ def delay(turn: Turn, tiling: Tiling, source: Sent, line: DelayLine) -> None:
             tiling.drive(turn, step, ring.bits)[index] = ring.load(now * LANES)
             ring[now * LANES] = spread(0, ring.bits, LANES)
             now.set(wrapped(now + 1))
-        line.clocks[neuron >> 5] = now
+        line.clocks[neuron >> LANE_BITS] = now
 
 
 def copy(turn: Turn, source: Sent, target: Buffer, size: Number, part_size: Number) -> None:
@@ -124,9 +125,9 @@ def keep_raster(turn: Turn, tiling: Tiling, source: Sent, raster: RasterPart) ->
     for step in loop(0, turn.steps):
         row = raster.rows[turn.moment + step]
         with when((row >= 0) & (last >= 0)):
-            for word in loop(first >> 5, first + count + LANES - 1 >> 5):
+            for word in loop(first >> LANE_BITS, first + count + LANES - 1 >> LANE_BITS):
                 words_of(row)[word] = words_of(last)[word]
         with when((row >= 0) & (last < 0)):
             for neuron in loop(first, first + count, LANES):
-                words_of(row)[neuron >> 5] = bits_of(source.at(turn, step).load(neuron) != 0)
+                words_of(row)[neuron >> LANE_BITS] = bits_of(source.at(turn, step).load(neuron) != 0)
             last.set(where(source.stride == 0, row, -1))

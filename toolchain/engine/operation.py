@@ -4,7 +4,6 @@ Whole numbers and arrays reach the compiled code as it runs, and so do named tup
 and any other argument, such as a flag or a frozen dataclass, are fixed in it.
 """
 
-import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
@@ -113,5 +112,4 @@ def _compiled(kernel: Callable, kinds: tuple, *processor: Any) -> Any:
         with when(gate.watched[0] >= gate.least):
             kernel(Turn(*(now[index] for index in range(len(Turn._fields)))), *arguments)
 
-    digest = hashlib.sha256(repr((kinds, processor)).encode()).hexdigest()[:16]
-    return callback(write, f"{kernel.__name__}_{digest}", SOURCES)
+    return callback(write, kernel.__name__, (kinds, processor), SOURCES)

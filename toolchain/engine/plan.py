@@ -9,7 +9,7 @@ import numpy as np
 
 from toolchain.engine.packing import pack_neurons, whole
 from toolchain.engine.parameters import Form, Scales, Table, exponent_of, form_of, scales_of, table_of
-from toolchain.engine.synapses.bundle import Bounds, Bundle
+from toolchain.engine.synapses.bundle import Bounds, Bundle, is_depthwise
 from toolchain.network import INPUT, Layer, Network, Projection, Shape
 from toolchain.raster import step_words, word_ranges
 from toolchain.support.limits import check_limit
@@ -59,8 +59,12 @@ class Stage:
         )
 
     @property
+    def relays_host(self) -> bool:
+        return self.bounds is None
+
+    @property
     def depends_on_host_alone(self) -> bool:
-        return not (self.delayed or any(link.source.bounds for link in self.links))
+        return not self.delayed and all(link.source.relays_host for link in self.links)
 
     @property
     def weights(self) -> int:
@@ -100,6 +104,10 @@ class Plan:
             stages = [stage for index in block for stage in self._stages_of(network, index)]
             self.blocks.append((stages, any(map(network.feedback, block))))
         self.stages = [stage for stages, _ in self.blocks for stage in stages]
+        links = (link for stage in self.stages for link in stage.links if not is_depthwise(link.projection))
+        staged = max((bundle.view.staged_size for link in links for bundle in link.bundles), default=0)
+        check_limit("a conv's padded input", staged, "values")
+        self.step_size = sum(stage.padded for stage in self.stages) + staged // 4  # about its values
         for source, stage in self.senders.items():
             stage.fan_out = network.fan_out(source)
         self.raster_words = step_words(network)

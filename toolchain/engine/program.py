@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from toolchain.engine import moves
+from toolchain.engine import machine, moves
 from toolchain.engine.firing import Setting, State, fire
 from toolchain.engine.memory import Memory
 from toolchain.engine.operation import Operation, Socket
@@ -15,7 +15,7 @@ from toolchain.engine.plan import Link, Plan, Stage
 from toolchain.engine.signals import signal_names, values_per_step
 from toolchain.engine.summing import Summing
 from toolchain.engine.synapses.bundle import Bounds, Source
-from toolchain.engine.tiles import OVERHANG, Sent, Tiling
+from toolchain.engine.tiles import MOST_BLOCK_CELLS, OVERHANG, Sent, Tiling
 from toolchain.network import STATE_BITS
 from toolchain.support.lanes import LANES
 
@@ -42,13 +42,13 @@ class Task(NamedTuple):
     stage: Stage | None = None  # the task rests until this stage's first step
 
 
-class Block(NamedTuple):
+class Phase(NamedTuple):
     tasks: list[Task]
     is_loop: bool = False  # then they take each step together
 
 
 class Program:
-    """Its first block returns all but the neurons to rest, which read their state at rest themselves."""
+    """Its first phase returns all but the neurons to rest, which read their state at rest themselves."""
 
     def __init__(self, plan: Plan, memory: Memory, rest: np.ndarray, request: Request) -> None:
         self.request, self._plan, self._memory = request, plan, memory
@@ -56,18 +56,16 @@ class Program:
         self.synops, self._rest = Socket(np.int64), rest
         self.traces = {stage: Socket(self._bounds(stage).dtype) for stage in request.traced}
         self.signals = {stage: Socket(np.int32) for stage in request.watched}
-        self.drive_size, self.cell_table_size = 0, LANES * request.span
+        self.drive_size, self.table_size = 0, LANES * request.span  # of a thread's scratch space
         self._sent: dict[Stage, Sent] = {}
         summing = Summing(self._source, request.span, request.threads)
-        self.blocks = [
-            Block([self._copy(Sent(rest[memory.neuron_bytes :], 0), memory.state[memory.neuron_bytes :])])
+        self.phases = [
+            Phase([self._copy(Sent(rest[memory.neuron_bytes :], 0), memory.state[memory.neuron_bytes :])])
         ]
         for stages, is_loop in plan.blocks:
-            tasks = [
-                t for stage in stages for t in self._tasks(stage, 1 if is_loop else request.span, summing)
-            ]
-            self.blocks.append(Block(tasks, is_loop))
-        self.tasks, self.routes = [task for block in self.blocks for task in block.tasks], summing.routes
+            tasks = [task for stage in stages for task in self._tasks(stage, is_loop, summing)]
+            self.phases.append(Phase(tasks, is_loop))
+        self.tasks, self.routes = [task for phase in self.phases for task in phase.tasks], summing.routes
 
     def _bounds(self, stage: Stage) -> Bounds:
         return stage.bounds or self.request.bounds
@@ -81,19 +79,19 @@ class Program:
         part = whole(-(-len(target) // self.request.threads), 2**14)
         return Task([Operation(moves.copy, source, target, len(target), part)], -(-len(target) // part))
 
-    def _tasks(self, stage: Stage, steps: int, summing: Summing) -> Iterator[Task]:
+    def _tasks(self, stage: Stage, in_loop: bool, summing: Summing) -> Iterator[Task]:
         request, own = self.request, self._memory.of[stage]
         is_held = request.layout == "held" and stage.depends_on_host_alone
-        drives = 1 if is_held else steps
+        drives = 1 if is_held or in_loop else request.span
         tiling = Tiling.of(stage.shape, drives, is_held, stage.weights, request.threads)
         cells = min(tiling.tile_positions, tiling.positions) * drives
         self.drive_size = max(self.drive_size, tiling.spare + whole(tiling.channels) + OVERHANG)
-        self.cell_table_size = max(self.cell_table_size, 2 * cells + 32)
-        stride = 0 if is_held and not stage.layer else step_stride(stage.padded)
+        self.table_size = max(self.table_size, 2 * (cells + MOST_BLOCK_CELLS))
+        stride = 0 if is_held and stage.relays_host else step_stride(stage.padded)
         events = aligned_zeros((request.span * stride or stage.padded,), self._bounds(stage).dtype)
         self._sent[stage] = Sent(events, stride)
         if stage.links:
-            sources, feeding = summing.operations(stage, tiling, cells)
+            sources, feeding = summing.operations(stage, tiling, cells, in_loop)
             yield from (Task([staged.operation], staged.parts) for staged in sources if staged.operation)
         elif stage.delayed:
             line = moves.DelayLine(stage.delays, own.rings, len(own.rings) // stage.padded, own.clocks)
@@ -113,7 +111,8 @@ class Program:
     def _firing(self, stage: Stage, tiling: Tiling) -> Operation:
         request, own, bounds = self.request, self._memory.of[stage], self._bounds(stage)
         drive = np.int32 if stage.links else bounds.dtype if stage.delayed else request.input_dtype
-        most_synops = stage.most_fan_out * request.span * whole(tiling.tile_positions * tiling.channels) // 8
+        in_a_lane = whole(tiling.tile_positions * tiling.channels) // (machine.VECTOR_BYTES // 4)  # neurons
+        most_synops = stage.most_fan_out * request.span * in_a_lane
         watched = stage.layer if stage in self.signals else None
         setting = Setting(
             drive_bits=8 * np.dtype(drive).itemsize,
@@ -121,7 +120,7 @@ class Program:
             synop_bits=32 if most_synops < 2**31 else 64,
             is_steady=self._sent[stage].stride == 0,
             steps_are_samples=request.layout == "frames",
-            is_graded=not bounds.is_small if stage.bounds else bounds != (0, 1),
+            is_graded=bounds != (0, 1) if stage.relays_host else not bounds.is_small,
             signals=signal_names(watched) if watched else (),
         )
         neurons = (

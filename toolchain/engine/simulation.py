@@ -90,10 +90,10 @@ def simulate(
             synops[chosen][piece.samples] += piece.synops
             ends.append({index: piece.traces[index] for index in network.output_indices})
             if piece.steps.stop == inputs.steps:
-                whole = ends[0] if len(ends) == 1 else _joined(ends)
-                outputs[chosen][piece.samples] = read_out(network, whole)
+                all_steps = ends[0] if len(ends) == 1 else _joined(ends)
+                outputs[chosen][piece.samples] = read_out(network, all_steps)
                 for steps, answers in early.items():
-                    so_far = {index: sent[..., :steps] for index, sent in whole.items()}
+                    so_far = {index: sent[..., :steps] for index, sent in all_steps.items()}
                     answers[chosen][piece.samples] = read_out(network, so_far)
                 ends.clear()
             if on_trace:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from toolchain.engine.operation import Operation
+from toolchain.engine.operation import OPEN, Operation
 from toolchain.engine.plan import Link, Stage
 from toolchain.engine.synapses import depthwise
 from toolchain.engine.synapses.bundle import Bundle, Source, is_depthwise
@@ -18,10 +18,13 @@ class Summing:
         self._source_of, self._span, self._threads = source_of, span, threads
         self.routes: list[tuple[Route, Stage]] = []  # each with its source
         self._staged: dict[tuple, Staged] = {}
+        self._in_loop = False
 
-    def operations(self, stage: Stage, tiling: Tiling, cells: int) -> tuple[list[Staged], list[Operation]]:
+    def operations(
+        self, stage: Stage, tiling: Tiling, cells: int, in_loop: bool
+    ) -> tuple[list[Staged], list[Operation]]:
         """The sources to be staged first, and what each tile of so many cells then runs."""
-        known = len(self._staged)
+        known, self._in_loop = len(self._staged), in_loop
         operations = [*self._for_tile(stage, tiling, cells)]
         return [*self._staged.values()][known:], operations
 
@@ -48,7 +51,9 @@ class Summing:
         for digit in digits(source, view):
             key = link.source, link.is_loop, view, route.way, digit.shift
             if key not in self._staged:
-                self._staged[key] = route.way.stage(source, view, digit, self._span, self._threads)
+                # In a loop, a source can grow and open the gate between its staging and the sums.
+                always = digit._replace(gate=OPEN) if self._in_loop else digit
+                self._staged[key] = route.way.stage(source, view, always, self._span, self._threads)
             staged = self._staged[key]
             for kernel, weights, shift in route.way.sums(bundle, route.bounds, staged):
                 if shift + digit.shift < 32:  # anything more wraps to zero

@@ -16,6 +16,7 @@ TILE_DRIVES = 2**14  # they stay in cache, and are enough to hide the calls
 OVERHANG = 256 + 16  # a block of channels may pass the end of a tile, with zeros; and an odd cache line
 WEIGHTS_PER_CELL, MOST_CELLS = 2**10, 256  # many weights need many cells to be worth loading
 PARTS_PER_THREAD, LEAST_CELLS = 8, 64  # so that threads finish together, unless the parts get too small
+MOST_BLOCK_CELLS = 8  # whose sums are made together
 SQUARE_BYTES = 16  # of each neuron's input are read at once, even past the last step
 
 

@@ -16,7 +16,7 @@ from toolchain.engine.program import Program, Request
 from toolchain.engine.synapses.bundle import Bounds
 
 LONGEST_SPAN = 32
-SPAN_NEURON_STEPS = 2**25  # bounds the events that a very large network keeps
+SPAN_VALUES = 2**25  # bounds the events that a very large network keeps
 
 
 class Outputs(NamedTuple):
@@ -37,9 +37,7 @@ class Worker:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._widest = plan, Bounds(0, 1)
         self._driver: Driver | None = None
-        self._span = min(
-            max(SPAN_NEURON_STEPS // sum(stage.padded for stage in plan.stages), 1), LONGEST_SPAN
-        )
+        self._span = min(max(SPAN_VALUES // plan.step_size, 1), LONGEST_SPAN)
         self.counted_steps = self._steps = self._next_review = 0
         with plan.lock:
             self._memory = Memory(plan)
@@ -60,7 +58,7 @@ class Worker:
         return aligned(memory.state), memory.tallies.copy()
 
     def span(self, steps: int) -> int:
-        """A power of two, so that calls of many lengths share few programs."""
+        """Rounded up to a power of two, so that calls of many lengths share few programs."""
         return min(1 << (steps - 1).bit_length(), self._span)
 
     def bounds_for(self, least: int, most: int) -> Bounds:

@@ -13,12 +13,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from toolchain.support.compiling import cached_callback, cached_kernel
 from toolchain.support.lanes import BUILDER, Array, Value, constant, loop
 from toolchain.support.reals import DOUBLE, Real, real
 
+PROCESSOR = cpu_target.target_context.codegen().magic_tuple()  # its family, its name and its features
 _BY_NAME: dict[str, Callable] = {}
 
 
@@ -68,16 +70,22 @@ def sources_of(*files: Path) -> bytes:
     """A digest of what a kernel is written in. Read it on import, in case the package is upgraded in a run.
 
     Numba's cache watches this file alone, but it is also keyed by a function's closure, which holds this.
-    Each name has a cache file of its own, as two processes could mix up the entries of one.
     """
     language = (Path(__file__).with_stem(stem) for stem in ("kernels", "lanes", "reals"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, (*files, *language)))).digest()
 
 
+def _enrolled(write: Callable, title: str, variant: object) -> str:
+    """A name, and so a cache file, of its own: two processes could mix up the entries of a shared one."""
+    name = f"{title}_{hashlib.sha256(repr((variant, PROCESSOR)).encode()).hexdigest()[:16]}"
+    _BY_NAME[name] = write
+    return name
+
+
 def kernel(write: Callable) -> Callable[..., int]:
     """The function takes arrays as `Tensor`s, numbers and tuples of both, and may return a whole number."""
-    name, sources = f"{write.__module__}.{write.__name__}", sources_of(Path(inspect.getfile(write)))
-    _BY_NAME[name] = write
+    beside = sorted(Path(inspect.getfile(write)).parent.glob("*.py"))
+    name, sources = _enrolled(write, write.__name__, write.__module__), sources_of(*beside)
 
     def call(*arguments: Any) -> int:
         sources  # noqa: B018
@@ -87,9 +95,9 @@ def kernel(write: Callable) -> Callable[..., int]:
     return cached_kernel(_nrt=False, no_cfunc_wrapper=True)(call)
 
 
-def callback(write: Callable, name: str, sources: bytes) -> Any:
+def callback(write: Callable, title: str, variant: object, sources: bytes) -> Any:
     """A function of two numbers, compiled now. Other kernels `call` its `address`."""
-    _BY_NAME[name] = write
+    name = _enrolled(write, title, variant)
 
     def call(first: int, second: int) -> int:
         sources  # noqa: B018

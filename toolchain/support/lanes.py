@@ -15,7 +15,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-LANES = 32
+LANE_BITS = 5
+LANES = 1 << LANE_BITS
 """The neurons that are stepped together."""
 
 BUILDER: ContextVar[ir.IRBuilder] = ContextVar("builder")

@@ -1,5 +1,6 @@
 """What every way of summing is given: synapses without groups, and the source that they read."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -60,6 +61,12 @@ class View:
     @property
     def fan_in(self) -> int:
         return self.axes[0].taps * self.axes[1].taps * len(self.channels)
+
+    @property
+    def staged_size(self) -> int:
+        """With its padding and gaps, and a spare item for each pixel."""
+        lengths = (min(axis.extent(axis.outputs), axis.outputs * axis.taps) for axis in self.axes)
+        return math.prod(lengths) * (len(self.channels) + 1)
 
     @property
     def positions(self) -> int:

@@ -13,8 +13,8 @@ from toolchain.engine import machine
 from toolchain.engine.operation import Buffer, Turn
 from toolchain.engine.packing import aligned, aligned_zeros, whole
 from toolchain.engine.synapses.bundle import Bounds, Bundle
-from toolchain.engine.synapses.staging import Staged
-from toolchain.engine.tiles import Sent, Target, deliver
+from toolchain.engine.synapses.staging import Staged, runs_of
+from toolchain.engine.tiles import MOST_BLOCK_CELLS, Sent, Target, deliver
 from toolchain.support.lanes import (
     Array,
     Number,
@@ -83,7 +83,7 @@ def sums(bundle: Bundle, bounds: Bounds, staged: Staged) -> list[tuple]:
 
 def _packed(plane: np.ndarray, taps: np.ndarray, block: Block, bounds: Bounds) -> Weights:
     outputs, group, channels = len(plane), 4 // plane.itemsize, plane.shape[1] // taps.size
-    runs = taps[:, 0] if (np.diff(taps) == channels).all() else taps.ravel()  # of consecutive inputs
+    runs = runs_of(taps, channels)
     length = plane.shape[1] // len(runs)
     padded = np.zeros((whole(outputs, block.outputs), len(runs), whole(length, group)), plane.dtype)
     padded[:outputs, :, :length] = plane.reshape(outputs, len(runs), length)
@@ -122,13 +122,16 @@ def _cells(turn: Turn, target: Target, image: Sent, origins: Array) -> tuple[Arr
     tiling = target.tiling
     (first, positions), steps = tiling.own_positions(turn), tiling.steps(turn)
     count, reads = positions * steps, Array.at(turn.cells, 32)
-    writes = reads + (count + 8)
+    writes = reads + (count + MOST_BLOCK_CELLS)
     for step in loop(0, steps):
-        for index in loop(0, positions, 8):
+        for index in loop(0, positions, MOST_BLOCK_CELLS):
             cell = step * positions + index
-            reads[cell] = origins.load(first + index, 8) + step * image.stride
-            writes[cell] = (counting(32, 8) + index) * tiling.channels + step * tiling.stride
-    reads[count], writes[count] = spread(0, 32, 8), spread(tiling.spare - target.offset, 32, 8)
+            reads[cell] = origins.load(first + index, MOST_BLOCK_CELLS) + step * image.stride
+            writes[cell] = (counting(32, MOST_BLOCK_CELLS) + index) * tiling.channels + step * tiling.stride
+    reads[count], writes[count] = (
+        spread(0, 32, MOST_BLOCK_CELLS),
+        spread(tiling.spare - target.offset, 32, MOST_BLOCK_CELLS),
+    )
     return reads, writes, count
 
 

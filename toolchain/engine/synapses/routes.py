@@ -26,7 +26,9 @@ class Route(NamedTuple):
     way: Way = WAYS[0]
 
     def _cycles(self, way: Way, source_rate: float) -> float:
-        rate = 1 - (1 - source_rate) ** math.sqrt(self.bundle.view.members)  # neighbours fire together
+        view = self.bundle.view
+        rate = 1 - (1 - source_rate) ** math.sqrt(view.members)  # neighbours fire together
+        rate /= view.axes[0].spacing * view.axes[1].spacing
         return way.cycles(self.bundle, self.bounds, rate, self.cells)
 
     def quickest(self, source_rate: float) -> "Route":

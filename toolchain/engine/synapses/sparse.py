@@ -15,7 +15,7 @@ from toolchain.engine.operation import Buffer, Turn
 from toolchain.engine.packing import aligned, whole
 from toolchain.engine.synapses.bundle import Bounds, Bundle
 from toolchain.engine.synapses.lists import Kind, Lists, kind_of
-from toolchain.engine.synapses.staging import Staged
+from toolchain.engine.synapses.staging import Staged, runs_of
 from toolchain.engine.tiles import Target, deliver
 from toolchain.support.lanes import Array, Number, Value, Variable, loop, repeat_while, smaller, spread
 
@@ -74,7 +74,7 @@ def sums(bundle: Bundle, bounds: Bounds, staged: Staged) -> list[tuple]:
     if kind not in bundle.packed:
         planes = bundle.planes(np.int8, is_negated=kind == "signs")
         bundle.packed[kind] = [(_packed(plane, block, kind), shift) for plane, shift in planes]
-    runs = aligned(taps[:, 0] if (np.diff(taps) == 1).all() else taps.ravel())
+    runs = aligned(runs_of(taps, 1))
     chunk_runs = max(CHUNK_BYTES * len(runs) // (view.fan_in * block.outputs), 1)
     safe = (2**15 - 1) // (128 * bounds.peak)
     geometry = len(view.channels), runs, len(runs), taps.size // len(runs), chunk_runs, safe

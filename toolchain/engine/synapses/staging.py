@@ -1,7 +1,7 @@
 """A source made ready for a kernel to slide over: pooled, spaced and padded, so that no sum meets a border.
 
-Values of more than 16 bits are staged twice, as a low and a high digit. The high one waits until
-there is such a value.
+Values of more than 16 bits are staged twice, as a low and a high digit. The high one is summed
+only once there has been such a value.
 """
 
 from collections.abc import Iterator
@@ -15,8 +15,7 @@ from toolchain.engine.packing import aligned, aligned_zeros, step_stride
 from toolchain.engine.synapses.bundle import Source, View
 from toolchain.engine.tiles import Sent
 from toolchain.network.geometry import Axis
-from toolchain.support.lanes import Array, Number, Value, Variable, loop, smaller, spread, when, where
-from toolchain.support.limits import check_limit
+from toolchain.support.lanes import LANES, Array, Number, Value, Variable, loop, smaller, spread, when, where
 
 DIGIT_BITS = 16
 
@@ -42,7 +41,6 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, axis: Axis) -> "Line":
         extent, outputs, taps = axis.extent(axis.outputs), np.arange(axis.outputs), np.arange(axis.taps)
-        check_limit("a conv's table of inputs", axis.outputs * axis.taps, "values")
         if extent > axis.outputs * axis.taps:  # it skips so much that each output had better get its own taps
             inputs, origins = axis.reads().ravel(), outputs * axis.taps
         else:
@@ -63,6 +61,11 @@ class Staged(NamedTuple):
     taps: np.ndarray  # as (rows, columns), where each lies from there
     operation: Operation | None
     parts: int
+
+
+def runs_of(taps: np.ndarray, pitch: int) -> np.ndarray:
+    """Where the runs of neighbouring pixels start: each row of the kernel, or else each tap."""
+    return taps[:, 0] if (np.diff(taps) == pitch).all() else taps.ravel()
 
 
 def _grid(rows: np.ndarray, columns: np.ndarray, row_pitch: int, pitch: int) -> np.ndarray:
@@ -98,9 +101,6 @@ class Reader(NamedTuple):
     def of(cls, source: Source, view: View, digit: Digit, threads: int) -> "Reader":
         (rows, columns), pitch = view.axes, view.axes[1].sources * view.pixel
         starts = Line.of(rows).sources
-        check_limit(
-            "a conv's padded input", len(starts) * len(Line.of(columns).sources) * view.pixel, "values"
-        )
         starts = np.where(starts < 0, -1, starts * pitch + view.channels.start)
         members = _grid(np.arange(rows.pool), np.arange(columns.pool), pitch, view.pixel)
         return cls(
@@ -132,7 +132,7 @@ class Reader(NamedTuple):
         if self.members is None:
             values = place.load(0).to(bits)
         else:
-            values = Variable(spread(0, bits, 32))
+            values = Variable(spread(0, bits, LANES))
             for member in loop(0, self.member_count):
                 values += place.load(self.members[member]).to(bits)
         return values if self.is_small else values + (1 << self.shift >> 1) >> self.shift
