@@ -340,3 +340,18 @@ def test_a_mutated_graph_is_refused_or_runs(tmp_path_factory, data):
     except InputError:
         return
     assert engine.trace(network, spikes(*network.input_shape))[-1].shape[1:-1] == network.layers[-1].shape
+
+
+@pytest.mark.parametrize("example", [(1,), (50,), (50, 8)])
+def test_the_batch_and_time_of_an_exporters_example_are_no_part_of_the_input(example):
+    nodes = linear(3, 5), integrate_and_fire(3)
+    plain, traced = (nir.read(graph((*axes, 5), *nodes, out=(*axes, 3))) for axes in ((), example))
+    (wanted,), (given,) = (engine.trace(network, spikes(5)) for network in (plain, traced))
+    assert wanted.any() and np.array_equal(given, wanted)
+
+
+def test_writing_with_the_nir_that_sinabs_allows_is_refused(tmp_path, monkeypatch):
+    network = nir.read(graph((5,), linear(3, 5), integrate_and_fire(3), out=(3,)))
+    monkeypatch.setattr(ir, "NIRGraph", lambda nodes, edges: None)
+    with pytest.raises(InputError, match="newer nir"):
+        nir.write(network, tmp_path / "a.nir")

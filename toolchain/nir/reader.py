@@ -20,7 +20,7 @@ from toolchain.netx.schema import parse_additions
 from toolchain.nir import analog, ranges
 from toolchain.nir.delays import axonal_delays
 from toolchain.nir.frameworks import FLOAT32_SLACK, NIR
-from toolchain.nir.nodes import NEURONS, SLIDING, SPIKING, Chain, Node, NodeGraph
+from toolchain.nir.nodes import DENSE, NEURONS, SLIDING, SPIKING, Chain, Node, NodeGraph
 from toolchain.nir.operators import bias_of, on_grid, sizes, weights_along
 from toolchain.nir.rules import Rules
 from toolchain.options import ChipOptions
@@ -127,7 +127,7 @@ class Imported:
                     f"its edges bring inputs of shapes {shape_text(shape)} and {shape_text(brought)}"
                 )
         if node is self._nodes.output:
-            if not agree(declared := sizes(node, "shape"), shape):
+            if not agree(declared := _declared_shape(self._nodes, node), shape):
                 raise InputError(f"its shape is {shape_text(declared)}, and its input {shape_text(shape)}")
             if len(chains) == 1 and chain.source.type in NEURONS and len(weights[chain]) == 1:
                 return
@@ -254,9 +254,21 @@ def _as_written(dynamics: Dynamics, node: Node, shape: Shape) -> Dynamics:
     return replace(dynamics, initial=on_grid(initial, "initial", shape) / OWN_SCALE, **flags)
 
 
+def _declared_shape(graph: NodeGraph, end: Node) -> Shape:
+    """Of the input or the output. Norse and Sinabs leave their example's batch or time before the features.
+
+    Those axes are known by a matrix that takes only the last, in a graph that has no use for an image.
+    """
+    shape, (*example, features) = sizes(end, "shape"), sizes(graph.input, "shape")
+    matrices = (node for node in graph.nodes if node.type in DENSE)
+    takes_features = any(np.shape(node.keys.get("weight"))[-1:] == (features,) for node in matrices)
+    has_example = takes_features and not graph.has(*SLIDING, "Flatten") and [*shape[:-1]] == example
+    return shape[-1:] if has_example and not graph.is_ours and features > 1 else shape
+
+
 def _input_shape(graph: NodeGraph) -> Shape:
     with graph.input.named():
-        shape = sizes(graph.input, "shape")
+        shape = _declared_shape(graph, graph.input)
         check_limit("it", math.prod(shape), "neurons")
         if not graph.has(*SLIDING) and max(shape) == math.prod(shape) and not graph.is_ours:
             return (max(shape),)

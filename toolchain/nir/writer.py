@@ -2,6 +2,7 @@
 
 import io
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ def write(network: Network, path: Path | str, dt: float | None = None) -> None:
     """Write a .nir file whose time constants are for steps of `dt` seconds."""
     dt = DEFAULT_DT if dt is None else dt
     check_time_step(dt)
+    if "type_check" not in signature(nir.NIRGraph).parameters:
+        raise InputError(
+            'this needs a newer nir than Sinabs allows: run pip install "nir>=1.0.7", in an environment of '
+            "its own if you use Sinabs"
+        )
     for name, layer in zip(network.names, network.layers, strict=True):
         if lacking := _lacking(layer):
             raise InputError(f"layer {name} cannot be written as NIR, which has no {lacking}")

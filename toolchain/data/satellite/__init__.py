@@ -70,5 +70,5 @@ def samples(split: str = "test", shape: Shape | None = None, **settings: Any) ->
         label_names=("x", "y", "z"),
         are_images=True,
         groups=sequence,
-        note="synthetic images, rendered by the toolchain; positions in metres",
+        note="The images are synthetic, and positions are in metres.",
     )
