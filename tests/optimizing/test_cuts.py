@@ -24,11 +24,12 @@ from toolchain.optimizing.goal import Goal
 from toolchain.optimizing.parts import binned_for
 from toolchain.optimizing.prices import bill_of
 from toolchain.optimizing.pruning import Pruner
-from toolchain.optimizing.student import twin_of
-from toolchain.optimizing.survey import survey
+from toolchain.optimizing.student import Student, twin_of
+from toolchain.optimizing.survey import moments, survey
 from toolchain.optimizing.undoing import with_training_of
 from toolchain.optimizing.weights import Draft
 from toolchain.pipeline.pricing import Pricing
+from toolchain.twin import Twin
 
 PRICING = Pricing()
 QUANTISER = Quantiser(PRICING.chip.formats)
@@ -128,6 +129,18 @@ def test_narrowed_weights_fit_the_chip_and_stay_close(redundant):
     assert format_faults(network, chip) and not format_faults(narrow, chip)
     before, after = (simulate(each, inputs).outputs.ravel() for each in (network, narrow))
     assert np.corrcoef(before, after)[0, 1] > 0.97
+
+
+def test_training_draws_events_back_from_the_edge_of_their_range(redundant):
+    network, inputs, _, _ = redundant
+    inputs = inputs[:32] * (30_000 // int(Twin(network)(inputs[:32]).trace(0).max()))
+    outputs = simulate(network, inputs).outputs
+    twin, goal = twin_of(network, QUANTISER, torch.device("cpu")), Goal.of(network, outputs)
+    batch = torch.tensor(inputs), torch.tensor(outputs / goal.unit).float()
+    student = Student(twin, [1, 1], moments(twin, batch[:1]), goal, QUANTISER, np.inf)
+    for _ in range(200):
+        student.learn(batch, 3)
+    assert Twin(student.network())(inputs).trace(0).max() < 20_000
 
 
 def test_an_undone_cut_brings_channels_back_and_keeps_what_was_learnt_since(redundant):

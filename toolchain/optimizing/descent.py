@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 
 from toolchain.floating import Quantiser
+from toolchain.network.neurons import MESSAGE_BITS
 from toolchain.optimizing.survey import Sent, by_weight, centred_gradients
 from toolchain.optimizing.weights import bias_for_input, gain_of, most_bias
+from toolchain.twin.arithmetic import peak
 
 MOMENTUM = 0.9
 THRESHOLD_RATE = 0.3  # of the weights' rate
+MOST_EVENT = 2 ** (MESSAGE_BITS - 1) // 3  # in a batch, which leaves room for rarer samples
 MOST_EVENED = 512  # rows at a time, since the work grows with their square
 
 
@@ -53,6 +56,14 @@ class Descent:
         if threshold.grad is not None:
             threshold.mul_(1 - rate * THRESHOLD_RATE * self._by_threshold(threshold.grad))
             threshold.clamp_(max=self._most_threshold)
+
+    @torch.no_grad()
+    def keep_in_range(self, sent: Tensor, rate: float) -> None:
+        """Nothing else holds a graded layer's scale, which would drift up until its events overflow."""
+        if peak(sent) > MOST_EVENT:
+            weights = (part.weight for part in self._layer.projections if part.weight.requires_grad)
+            for values in (*weights, self._layer.bias):
+                values.mul_(1 - rate)
 
     def _move_weights(self, rate: float) -> Tensor:
         """Gives what that adds to each channel's mean input."""

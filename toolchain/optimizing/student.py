@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from toolchain.floating import Quantiser
-from toolchain.network import Layer, Network
+from toolchain.network import Graded, Layer, Network
 from toolchain.optimizing.descent import Descent
 from toolchain.optimizing.goal import Goal
 from toolchain.optimizing.lessons import Batch
@@ -59,11 +59,11 @@ class Student:
     ) -> None:
         """`bill` is the network's whole cost, counted in synaptic ops."""
         self._twin, self._goal, self._bill, remaining = twin, goal, bill, iter(densities)
-        self._descents = [
-            Descent(layer, [*islice(remaining, len(layer.projections))], sent, quantiser)
-            for layer in twin.layers
+        self._descents = {
+            index: Descent(layer, [*islice(remaining, len(layer.projections))], sent, quantiser)
+            for index, layer in enumerate(twin.layers)
             if layer.projections
-        ]
+        }
         self._means = {name: values.detach().clone() for name, values in twin.named_parameters()}
         self._steps, self._misfit, self._least_misfit = 0, 0.0, math.inf
 
@@ -82,8 +82,12 @@ class Student:
             loss = loss + price * response.synops() / self._bill
         self._twin.zero_grad()
         loss.backward()
-        for descent in self._descents:
-            descent.step(pace * (RATE if steps == 1 else SPIKING_RATE) * min(self._steps / WARM_UP, 1))
+        rate = pace * (RATE if steps == 1 else SPIKING_RATE) * min(self._steps / WARM_UP, 1)
+        for index, descent in self._descents.items():
+            descent.step(rate)
+            neuron = self._twin.network.layers[index].neuron
+            if self._steps % PRICED_EVERY == 0 and type(neuron) is Graded and not neuron.is_readout:
+                descent.keep_in_range(response.joined(index), 2 * rate)
         for name, values in self._twin.named_parameters():
             self._means[name].lerp_(values.detach(), 1 / min(1 + self._steps / 3, WEIGHT_MEMORY))
 
