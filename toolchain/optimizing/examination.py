@@ -121,7 +121,7 @@ class Examiner:
 
     def _choose(self, state: State) -> Stage:
         for stage in state.within(self.limit):
-            if self.shop.counted_loss(stage.draft.network).points <= self.limit:
+            if self.shop.holds_up(stage.draft.network, self.limit):
                 return stage
         cores = self.shop.pricing.max_cores
         found = "None that was found fits the chip" + f" in {cores or 0:,} cores" * bool(cores)

@@ -14,7 +14,7 @@ from toolchain.optimizing.weights import Draft, steps_of
 from toolchain.optimizing.workshop import Workshop
 
 CHANNELS, EVENTS, THRESHOLDS, MORE_STEPS = "fewer channels", "fewer events", "higher thresholds", "more steps"
-WEIGHTS, GRADED = "fewer weights", "graded events"
+WEIGHTS, FEWER_STEPS, LONGER_STEPS, GRADED = "fewer weights", "fewer steps", "longer steps", "graded events"
 LASTING = 5  # training wins back less of a threshold's harm than of another cut's, so it counts more
 ROOM, SCARCE_ROOM = 1, 20  # what cores count beside energy in choosing channels: always, and if too few
 CLEARANCE = 1.08  # times the bill at which a lever has failed: it stays above that
@@ -66,16 +66,26 @@ class Levers:
             after = probe((draft := lever(share)).network)
             saved = math.log(before.bill.total / after.bill.total)
             if saved > share / 10 and self._is_allowed(name, draft):
-                harm = (after.misfit - before.misfit) * (LASTING if name == THRESHOLDS else 1)
+                harm = (after.misfit - self._misfit_before(name)) * (LASTING if name == THRESHOLDS else 1)
                 offers[harm / saved] = Cut(name, draft)
         if not offers:
             return None
         cut = offers[min(offers)]
-        if cut.lever != THRESHOLDS and probe(cut.draft.network).misfit < HARMLESS * before.misfit:
+        harmless = HARMLESS * self._misfit_before(cut.lever)
+        if cut.lever != THRESHOLDS and probe(cut.draft.network).misfit < harmless:
             deeper = Cut(cut.lever, levers[cut.lever](1 - (1 - share) ** 2.5))
-            if probe(deeper.draft.network).misfit < HARMLESS * before.misfit and self._is_allowed(*deeper):
+            if probe(deeper.draft.network).misfit < harmless and self._is_allowed(*deeper):
                 return deeper
         return cut
+
+    def _misfit_before(self, lever: str) -> float:
+        """A change of steps fits the readout again, and gets no credit for what that alone would give."""
+        network = self._recalibrated if lever in (FEWER_STEPS, LONGER_STEPS) else self.draft.network
+        return self.shop.probe(network).misfit
+
+    @cached_property
+    def _recalibrated(self) -> Network:
+        return self.shop.recalibrated(self.draft.network)
 
     def _is_allowed(self, lever: str, draft: Draft) -> bool:
         before, after = self.shop.probe(self.draft.network), self.shop.probe(draft.network)
@@ -87,9 +97,9 @@ class Levers:
         if drops_weights:
             levers[WEIGHTS] = self._pruner.fewer_weights
         if steps > 1 and shop.steps_may_change:
-            levers["fewer steps"] = lambda share: self._with_steps(steps - max(int(steps * share), 1))
+            levers[FEWER_STEPS] = lambda share: self._with_steps(steps - max(int(steps * share), 1))
         if steps > 1 and shop.has_recordings and coding.may_have_longer_steps(network):
-            levers["longer steps"] = lambda share: self._with_longer_steps(int(steps * (1 - share) ** 2) or 1)
+            levers[LONGER_STEPS] = lambda share: self._with_longer_steps(int(steps * (1 - share) ** 2) or 1)
         if (tight := coding.without_slight_leaks(network)) is not network:
             levers["no slight leaks"] = lambda _: replace(self.draft, network=tight)
         return levers

@@ -14,5 +14,9 @@ def simulate(network: Network, inputs: Inputs) -> Simulation:
     return engine.simulate(network, inputs, threads=torch.get_num_threads())
 
 
+def simulate_samples(network: Network, samples: Samples) -> Simulation:
+    return simulate(network, encode(binned_for(network, samples), network, is_excerpt=True))
+
+
 def outputs_of(network: Network, samples: Samples) -> np.ndarray:
-    return simulate(network, encode(binned_for(network, samples), network, is_excerpt=True)).outputs
+    return simulate_samples(network, samples).outputs

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from toolchain.optimizing.goal import Goal, Loss, Teacher
 from toolchain.optimizing.lessons import Batch, Lessons
 from toolchain.optimizing.luck import widening
 from toolchain.optimizing.prices import Bill, bill_of
-from toolchain.optimizing.running import outputs_of, simulate
+from toolchain.optimizing.running import simulate, simulate_samples
 from toolchain.optimizing.stages import Stage
 from toolchain.optimizing.student import Student, twin_of
 from toolchain.optimizing.survey import Survey, moments, survey
@@ -67,7 +67,7 @@ class Workshop:
         may_change = self.goal.has_classes and not self.goal.is_detection  # whose events are too rare to test
         self.symmetries = symmetries(original, inputs, len(training) < PLENTY) if may_change else []
         self.lessons.changes = [CHANGES[name] for name in self.symmetries]
-        self.probe, self.is_sound = lru_cache(8)(self._probe), lru_cache(8)(self._is_sound)
+        self.probe, self.is_sound = lru_cache(12)(self._probe), lru_cache(8)(self._is_sound)
         self._overflows, self._was_stock = self.probe(original).overflows, not netx.beyond_stock(original)
 
     def _probed(self, network: Network) -> Batch:
@@ -115,8 +115,10 @@ class Workshop:
         return Student(twin, draft.densities, sent, self.goal, self.quantiser, bill.total / bill.synop)
 
     def _surveyed(self, network: Network, times: float) -> list[Tensor]:
-        """So many times as many fresh samples as are probed."""
-        count = math.ceil(times * len(self._probing) / SURVEY_BATCH)
+        """So many times as many fresh samples as are probed, but no more for a slow network."""
+        probed = len(self._probing)
+        count = min(times * probed, max(times * PROBED_UPDATES / _updates(network), probed))
+        count = math.ceil(count / SURVEY_BATCH)
         return [inputs for inputs, _ in islice(self.batches(network, SURVEY_BATCH), count)]
 
     @torch.no_grad()
@@ -136,9 +138,16 @@ class Workshop:
         loss = self.goal.loss(self._answers, outputs, self.validation, softly=True)
         return loss._replace(error=loss.error * widening(looks, count))
 
-    def counted_loss(self, network: Network) -> Loss:
-        """On the validation samples, as the test samples will be scored."""
-        return self.goal.loss(self._answers, outputs_of(network, self.validation), self.validation)
+    def holds_up(self, network: Network, limit: float) -> bool:
+        """On all validation samples, in integers and by a plain count, as the test will judge it."""
+        simulation = simulate_samples(network, self.validation)
+        if any(simulation.activity.overflows or ()) and not self._original_overflows:
+            return False
+        return self.goal.loss(self._answers, simulation.outputs, self.validation).points <= limit
+
+    @cached_property
+    def _original_overflows(self) -> bool:
+        return any(simulate_samples(self.original, self.validation).activity.overflows or ())
 
     def _is_sound(self, network: Network) -> bool:
         """Whether it fits the chip, and neither overflows nor leaves stock netx if the original did not."""
