@@ -54,7 +54,8 @@ def test_sums_patches_and_pools_are_those_of_torch(c):
     values = np.random.default_rng(0).normal(size=(2, *c.source_shape))
     sums = in_torch(c, c.weight, torch.tensor(values)).numpy()
     np.testing.assert_allclose(c.apply(values), sums, atol=1e-9)
-    np.testing.assert_allclose(values[0].ravel()[c.pool_members()].sum(-1), c.pooled(values)[0], atol=1e-9)
+    read = values[0].reshape(len(values[0]), -1)[c.read_channels]
+    np.testing.assert_allclose(read[:, c.pool_pixels()].sum(-1), c.pooled(values)[0], atol=1e-9)
 
     patches = c.patches(values, np.tile(np.arange(sums[0, 0].size), (2, 1)))
     picked = c.weight.reshape(c.groups, -1, patches.shape[2]) @ patches.swapaxes(1, 2)
@@ -72,8 +73,16 @@ def test_synapses_are_counted_as_torch_meets_them(c):
     events = np.random.default_rng(0).integers(0, 9, c.source_shape)
     values = torch.tensor(events[None], dtype=torch.float64, requires_grad=True)
     live, every = (in_torch(c, mask, values) for mask in (c.weight != 0, np.ones_like(c.weight)))
-    assert projection.synops(events).tolist() == live.flatten().tolist()
-    for counted, sums in (projection.fan_out, live), (projection.fan_out_with_zeros(), every):
+    assert projection.synops_by_target(events).tolist() == live.flatten().tolist()
+    assert projection.synops(events) == live.sum()
+    with_zeros, is_odd = np.zeros(c.source_shape, int), np.arange(len(c.weight)) % 2 == 1
+    with_zeros[c.read_channels] = projection.fan_out_with_zeros()
+    odd = in_torch(c, ((c.weight != 0).T * is_odd).T, values)
+    for counted, sums in (
+        (projection.fan_out, live),
+        (with_zeros, every),
+        (projection.fan_out_into(is_odd), odd),
+    ):
         assert counted.tolist() == torch.autograd.grad(sums.sum(), values)[0][0].tolist()
 
 

@@ -36,7 +36,7 @@ def metrics(network: Network, activity: Activity) -> NeuroBench:
     counted = operations(work)
     firing = [w for w, layer in zip(work, network.layers, strict=True) if not layer.neuron.is_readout]
     activations = sum(w.updates for w in firing)
-    zeros = sum(int((p.weight == 0).sum()) for layer in network.layers for p in layer.projections)
+    zeros = sum(int(np.count_nonzero(p.weight == 0)) for layer in network.layers for p in layer.projections)
     return NeuroBench(
         effective_acs=counted.accumulates,
         effective_macs=counted.macs,

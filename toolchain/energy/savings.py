@@ -1,6 +1,6 @@
 """The part of `profiled` that goes if a network loses some of its events, channels or steps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,12 +35,9 @@ class Savings:
 
     def of_idle_channels(self, index: int, idle: np.ndarray) -> float:
         """What these channels receive and compute, if they cause no synop."""
-        synapses = (
-            replace(p, weight=(p.weight.T * idle[p.fed_channels]).T)
-            for p in self._into(index)
-            if idle[p.fed_channels].any()
-        )
-        return sum(map(self._synops_j, synapses)) + float(idle.mean()) * self._updates_j(index)
+        feeding = (p for p in self._into(index) if idle[p.fed_channels].any())
+        synops_j = sum(self._synops_j(p, p.fan_out_into(idle[p.fed_channels])) for p in feeding)
+        return synops_j + float(idle.mean()) * self._updates_j(index)
 
     def of_steps_after(self, steps: int) -> float:
         """The raster says how many of each source's events come that late: seldom their even share."""
@@ -55,16 +52,15 @@ class Savings:
                 late[source] = float(events[is_late].sum() / max(events.sum(), 1))
         return updates_j + sum(share * self.of_events(source) for source, share in late.items())
 
-    def synops(self, projection: Projection) -> float:
-        events = self.activity.events_of(projection.source)
-        return int(events.ravel() @ projection.fan_out.ravel()) / self.activity.samples
+    def synops(self, projection: Projection, fan_out: np.ndarray | None = None) -> float:
+        return projection.synops(self.activity.events_of(projection.source), fan_out) / self.activity.samples
 
     def _into(self, index: int) -> tuple[Projection, ...]:
         return self.network.layers[index].projections
 
-    def _synops_j(self, projection: Projection) -> float:
+    def _synops_j(self, projection: Projection, fan_out: np.ndarray | None = None) -> float:
         graded = self.activity.is_graded(self.network, projection.source)
-        return self.synops(projection) * self.costs.synop(graded) * PICO
+        return self.synops(projection, fan_out) * self.costs.synop(graded) * PICO
 
     def _updates_j(self, index: int) -> float:
         return sum(self.layers[index].components_j[part] for part in ("neuron memory", "neuron arithmetic"))

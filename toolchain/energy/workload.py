@@ -13,7 +13,7 @@ import numpy as np
 
 from toolchain.activity import Activity
 from toolchain.energy.equations import Update
-from toolchain.network import INPUT, Layer, Network, Projection
+from toolchain.network import INPUT, Layer, Network, Projection, as_grid
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,8 @@ def repeated_input_synops(work: list[LayerWork]) -> float:
 
 
 def _work_of(network: Network, activity: Activity, projection: Projection, is_loop: bool) -> ProjectionWork:
-    events, reach = activity.events_of(projection.source).ravel(), projection.fan_out_with_zeros().ravel()
+    events, reach = activity.events_of(projection.source), projection.fan_out_with_zeros()
+    read = events.reshape(as_grid(events.shape))[projection.read_channels]
     taps = projection.fan_in
     return ProjectionWork(
         source=projection.source,
@@ -148,10 +149,10 @@ def _work_of(network: Network, activity: Activity, projection: Projection, is_lo
         weights=projection.weight.size,
         fan_in=taps * math.prod(projection.pool),
         cnn_fan_in=0 if is_loop else taps,
-        synapses=int(reach.sum()),
+        synapses=len(read) * int(reach.sum()),
         live_synapses=int(projection.fan_out.sum()),
-        deliveries=int(events @ reach) / activity.samples,
-        synops=int(events @ projection.fan_out.ravel()) / activity.samples,
+        deliveries=int(np.einsum("cyx,yx->", read, reach)) / activity.samples,
+        synops=projection.synops(events) / activity.samples,
     )
 
 

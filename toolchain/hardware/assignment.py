@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
@@ -75,6 +75,8 @@ class Mapping:
         return self.chips * self.cores_per_chip
 
     def save(self, path: Path | str) -> None:
-        arrays: dict[str, Any] = {f"layer{index}": cores for index, cores in enumerate(self.layers)}
-        with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(file, **arrays)
+        """As `np.savez_compressed` does, at a level that is several times quicker."""
+        with atomic(path) as scratch, ZipFile(scratch, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            for index, cores in enumerate(self.layers):
+                with archive.open(f"layer{index}.npy", "w") as member:
+                    np.save(member, cores)

@@ -53,9 +53,8 @@ def _best_block(
         if s.is_shared:
             words += seen * taps * np.ceil(np.minimum(band, per_group) / s.packing)
         else:
-            neurons = min(
-                neurons, room[SYNAPSE_WORDS] * s.packing * layer.grid[0] / max(np.count_nonzero(s.nonzero), 1)
-            )
+            synapses = max(np.count_nonzero(s.nonzero), 1)
+            neurons = min(neurons, room[SYNAPSE_WORDS] * s.packing * channels / synapses)
         axons += seen * s.axes[0].most_inputs(rows) * s.axes[1].most_inputs(columns)
     # A core need not hold whole blocks: it takes neurons until it has no room or no axons left.
     fill = np.maximum(band * rows * columns / neurons, axons / room[INPUT_AXONS])

@@ -22,14 +22,14 @@ from toolchain.network import Network
 from toolchain.profiler.growth import Growth
 from toolchain.profiler.reach import stored_projections
 from toolchain.raster import in_bit_order
+from toolchain.support.kernels import Tensor, kernel
+from toolchain.support.lanes import loop
 from toolchain.support.limits import LIMITS
 
 Shares = tuple[np.ndarray, np.ndarray]
 """For each neuron, the share of a core's time that it takes to update, and to send to one core."""
 
 TIME = -1  # a core's room is its `RESOURCES`, and then the share of its time that is free
-ADDITIVE = [NEURONS, OUTPUT_AXONS, TIME]  # these add up neuron by neuron
-SHARED = [SYNAPSE_WORDS, INPUT_AXONS]
 SMALLEST_GAP = 1 / 16  # of a core's neurons. A smaller one is not worth the axons of another part
 MOST_RESERVE = 0.2
 
@@ -55,29 +55,38 @@ class Waiting:
 
     ordering: Ordering
     growths: list[Growth]
-    used: np.ndarray  # running sums along the ordering, from 0, of what is `ADDITIVE`
+    used: dict[int, np.ndarray]  # running sums along the ordering, from 0, of output axons and of any time
     start: int = 0  # the first of them, in the ordering
 
     def longest(self, room: np.ndarray, *, anywhere: bool = False) -> Portion | None:
-        """The longest portion that fits. It ends at a stop, or where something `ADDITIVE` runs out."""
-        start, bounds = self.start, zip(self.used, room[ADDITIVE], strict=True)
-        end = min(int(used.searchsorted(used[start] + left, "right")) for used, left in bounds) - 1
-        neurons, (words, axons), grown = self.ordering.order[start:end], map(int, room[SHARED]), []
-        shared = np.zeros((len(SHARED), len(neurons)), np.int64)
+        """The longest portion that fits. If words or input axons cut it short, it ends at a stop."""
+        start, end = self.start, self._furthest(room)
+        neurons = self.ordering.order[start:end]
+        limits = int(room[SYNAPSE_WORDS]), int(room[INPUT_AXONS])
+        grown = []
         for growth in self.growths:
-            grown.append(needs := growth.along(neurons, (words, axons)))
-            neurons = neurons[: needs.shape[1]]
-            shared = shared[:, : len(neurons)] + needs
+            grown.append(growth.along(neurons, limits))
+            neurons = neurons[: grown[-1].shape[1]]
+        words, axons = sum((each[:, : len(neurons)] for each in grown), np.zeros((2, len(neurons)), np.int64))
         stop = start + int(
-            min(shared[0].searchsorted(words, "right"), shared[1].searchsorted(axons, "right"))
+            min(words.searchsorted(limits[0], "right"), axons.searchsorted(limits[1], "right"))
         )
         if stop < end and not anywhere:
             stop = self.ordering.stops[self.ordering.stops.searchsorted(stop, "right") - 1]
         if stop <= start:
             return None
-        needs, last = np.empty(len(room)), stop - start - 1
-        needs[ADDITIVE], needs[SHARED] = self.used[:, stop] - self.used[:, start], shared[:, last]
+        needs, last = np.zeros(len(room)), stop - start - 1
+        needs[NEURONS], needs[SYNAPSE_WORDS], needs[INPUT_AXONS] = stop - start, words[last], axons[last]
+        for resource, used in self.used.items():
+            needs[resource] = used[stop] - used[start]
         return Portion(neurons[: last + 1], needs, [each[1, last] for each in grown])
+
+    def _furthest(self, room: np.ndarray) -> int:
+        """Where the room ends for what adds up neuron by neuron."""
+        end = self.start + int(room[NEURONS])
+        for resource, used in self.used.items():
+            end = min(end, int(used.searchsorted(used[self.start] + room[resource], "right")) - 1)
+        return max(end, self.start)
 
 
 def partition(
@@ -120,22 +129,18 @@ class _Packer:
         self.reserve, self.max_cores = reserve, max_cores
         self.empty = np.append(capacity(chip), 1.0)
         self.kept = np.zeros_like(self.empty)
-        self.kept[[INPUT_AXONS, OUTPUT_AXONS]] = np.floor(
-            (reserve or 0) * self.empty[[INPUT_AXONS, OUTPUT_AXONS]]
-        )
+        axons = [INPUT_AXONS, OUTPUT_AXONS]
+        self.kept[axons] = np.floor((reserve or 0) * self.empty[axons])
         self.first = 1 if chip.features.delta_on_host and has_delta_encoder(network) else 0  # on the chip
         self.rooms = [self.empty.copy()]  # of each core
-        self.cores = [
-            np.empty(layer.size, np.int32) for layer in network.layers
-        ]  # by `bit_of`, as is the next
-        self.targets = [
-            np.zeros(layer.size, np.int32) for layer in network.layers
-        ]  # cores that each sends to
+        # For each neuron, by `bit_of`: its core, and how many cores it sends to.
+        self.cores = [np.empty(layer.size, np.int32) for layer in network.layers]
+        self.targets = [np.zeros(layer.size, np.int32) for layer in network.layers]
 
     def pack(self, guessed: np.ndarray) -> Partition:
         layers = self.network.layers
         for index in reversed(range(self.first, len(layers))):
-            waiting = self._line_up(index, self.targets[index] + guessed[index])
+            waiting = self._line_up(index, self.targets[index] + int(guessed[index]))
             self.targets[index][:] = 0
             for core, portion in self._portions(index, waiting):
                 self._assign(index, waiting, core, portion)
@@ -156,18 +161,14 @@ class _Packer:
 
     def _line_up(self, index: int, sends: np.ndarray) -> Waiting:
         layer, stored = self.network.layers[index], stored_projections(self.network, self.chip)[index]
-        time, room = np.zeros(1), self.empty - self.kept
+        needs, room = {OUTPUT_AXONS: sends}, self.empty - self.kept
         if self.shares:
             # Time is a wish rather than a limit: a neuron that takes too long gets a core of its own.
             update, send = (in_bit_order(share.reshape(layer.shape)) for share in self.shares[index])
-            time = np.minimum(update + send * sends, 0.999)
-        per_core = 1 / ([1, sends.mean(), time.mean()] / room[ADDITIVE]).max()
+            needs[TIME] = np.minimum(update + send * sends, 0.999)
+        per_core = 1 / max(1 / room[NEURONS], *(each.mean() / room[kind] for kind, each in needs.items()))
         ordering = plain_ordering(layer) if self.plain else tiled_ordering(layer, stored, room, per_core)
-        used = np.zeros((len(ADDITIVE), layer.size + 1))
-        used[0] = np.arange(layer.size + 1)
-        np.cumsum(sends.take(ordering.order), out=used[1, 1:])
-        if self.shares:
-            np.cumsum(time.take(ordering.order), out=used[TIME, 1:])
+        used = {kind: _running_sums(each.take(ordering.order)) for kind, each in needs.items()}
         return Waiting(ordering, [*map(Growth, stored)], used)
 
     def _portions(self, index: int, waiting: Waiting) -> Iterator[tuple[int, Portion]]:
@@ -206,7 +207,7 @@ class _Packer:
         projections = self.network.layers[index].projections
         for projection, growth, axons in zip(projections, waiting.growths, portion.axons, strict=True):
             if projection.source >= self.first:
-                np.add.at(self.targets[projection.source], growth.sources(axons), np.int32(1))
+                _add_one(self.targets[projection.source], growth.sources(axons))
 
     def _check_next_neuron(self, index: int, waiting: Waiting) -> None:
         room = np.full(len(self.empty), 2.0**52)
@@ -216,6 +217,17 @@ class _Packer:
 
     def _fullness(self) -> np.ndarray:
         return 1 - np.array(self.rooms)[:, :TIME] / self.empty[:TIME]
+
+
+@kernel
+def _add_one(counts: Tensor, places: Tensor) -> None:
+    for index in loop(0, places.length):
+        counts[places[index]] += 1
+
+
+def _running_sums(values: np.ndarray) -> np.ndarray:
+    sums = np.append(0.0, values)
+    return sums.cumsum(out=sums)
 
 
 def reserve_for(network: Network, apart: Partition) -> float:

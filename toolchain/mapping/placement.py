@@ -6,7 +6,7 @@ from toolchain.hardware import Chip, Mesh
 from toolchain.profiler.wiring import Routes
 from toolchain.support.kernels import Tensor, kernel
 from toolchain.support.lanes import Variable, loop, when
-from toolchain.support.reals import RealVariable
+from toolchain.support.reals import RealVariable, log
 
 WINDOW = 256  # neighbouring places that are rearranged together, so that work grows only with the cores
 STRIP = 8  # rows of tiles that a window spans at most
@@ -71,10 +71,9 @@ def _anneal(
     # With few rounds, start cooler: there is no time to recover from shuffling the layers' order.
     typical = traffic.sum() / len(movers) * distance[distance > 0].min() * rounds / ROUNDS[1]
     heats = typical * np.geomspace(*HEAT, rounds)
-    # Gumbel noise, which `rng.gumbel` draws several times slower.
-    noise = -heats[:, None, None] * np.log(-np.log(1 - rng.random((rounds, len(movers), size))))
+    draws = rng.random((rounds, len(movers), size))
     best, between = holders.copy(), distance[:, corners].copy()
-    _swap(traffic[:, :size].copy(), between, cost.T.copy(), tile, movers, noise, holders, best)
+    _swap(traffic[:, :size].copy(), between, cost.T.copy(), tile, movers, heats, draws, holders, best)
     return best
 
 
@@ -85,29 +84,30 @@ def _swap(
     cost: Tensor,
     tile: Tensor,
     movers: Tensor,
-    noise: Tensor,
+    heats: Tensor,
+    draws: Tensor,
     order: Tensor,
     best: Tensor,
 ) -> None:
-    """`best` gets the best order met as each mover, in each round, takes its best swap under the noise."""
+    """`best` gets the best order met as each mover, in each round, takes its best swap under Gumbel noise."""
     size, change, least = tile.length, RealVariable(0), RealVariable(0)
-    for lap in loop(0, noise.length):
+    for lap in loop(0, heats.length):
         for turn in loop(0, movers.length):
             mover = movers[turn]
-            home, partner, chosen, lowest = (
-                tile[mover],
-                Variable(mover),
-                RealVariable(0),
-                RealVariable(np.inf),
-            )
+            home, partner = tile[mover], Variable(mover)
+            chosen, lowest = RealVariable(0), RealVariable(np.inf)  # the swap's cost, and that with noise
             for other in loop(0, size):
                 there = tile[other]
                 swap = cost[mover, there] - cost[mover, home] + cost[other, home] - cost[other, there]
                 swap += 2 * traffic[mover, other] * distance[home, there]
-                with when((noisy := swap - noise[lap, turn, other]) < lowest):
-                    partner.set(other)
-                    chosen.set(swap)
-                    lowest.set(noisy)
+                heat, draw = heats[lap], draws[lap, turn, other]
+                # The noise is less than heat / draw, which spares most swaps its logarithms.
+                with when((swap - lowest) * draw < heat):
+                    noisy = swap + heat * log(0 - log(1 - draw))
+                    with when(noisy < lowest):
+                        partner.set(other)
+                        chosen.set(swap)
+                        lowest.set(noisy)
             with when((away := tile[partner]) != home):
                 for holder in loop(0, size):
                     moved = traffic[mover, holder] - traffic[partner, holder]

@@ -202,12 +202,11 @@ class Connection:
         taps = math.prod(axis.mean_taps for axis in self.axes)
         return self.kernel.shape[1] * taps * len(self.weight) / self.output_grid[0]
 
-    def pool_members(self) -> np.ndarray:
-        """The flat indices of the sources that each pooled input sums, as (*pooled_grid, members)."""
-        channels, height, width = as_grid(self.source_shape)
+    def pool_pixels(self) -> np.ndarray:
+        """The source's pixels that each pool sums, as (row, column, members)."""
+        width = as_grid(self.source_shape)[2]
         rows, columns = (axis.members() for axis in self.axes)
-        pixels = (rows[:, None, :, None] * width + columns[:, None]).reshape(len(rows), len(columns), -1)
-        return np.add.outer(np.arange(channels, dtype=np.int32)[self.read_channels] * height * width, pixels)
+        return (rows[:, None, :, None] * width + columns[:, None]).reshape(len(rows), len(columns), -1)
 
     def pooled(self, values: np.ndarray) -> np.ndarray:
         """From (samples, *source_shape) to the pools' sums, as (samples, *pooled_grid)."""

@@ -292,7 +292,8 @@ class Network:
     def fan_out(self, source: int) -> np.ndarray:
         """The synaptic ops that one event of each neuron of `source` causes, over all its targets."""
         shape = self.shape_of(source)
-        return sum((p.fan_out.reshape(shape) for p in self.readers(source)), np.zeros(shape, np.int64))
+        fan_outs = [p.fan_out.reshape(shape) for p in self.readers(source)] or [np.zeros(shape, np.int64)]
+        return sum(fan_outs[1:], fan_outs[0].copy("K"))
 
 
 def layers_text(sources: list[int], named: int = 4) -> str:

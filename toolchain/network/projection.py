@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from toolchain.network.geometry import Connection
-from toolchain.network.shapes import checked_shape, integers, range_text, shape_text
+from toolchain.network.shapes import as_grid, checked_shape, integers, range_text, shape_text
 from toolchain.support.errors import InputError
 
 INPUT = -1
@@ -66,24 +66,39 @@ class Projection(Connection):
     @cached_property
     def fan_out(self) -> np.ndarray:
         """The non-zero weights that each source neuron drives: its synaptic ops per event."""
-        kernel = self.kernel
-        per_tap = np.count_nonzero(kernel.reshape(self.groups, -1, *kernel.shape[1:]), axis=1)
-        return self._per_source(per_tap)
+        return self.fan_out_into(np.ones(len(self.weight), bool))
+
+    def fan_out_into(self, channels: np.ndarray) -> np.ndarray:
+        """The part of `fan_out` that reaches the fed channels that are marked true."""
+        _, inputs, *taps = self.kernel.shape
+        is_live = (self.kernel != 0).reshape(self.groups, -1, inputs, *taps)
+        is_live[~channels.reshape(self.groups, -1)] = False
+        counts = self._per_source(is_live.sum(axis=1, dtype=np.int32).reshape(-1, *taps))
+        if any(self.unread):
+            counts = np.pad(counts, [self.unread, (0, 0), (0, 0)])
+        return counts.reshape(self.source_shape)
 
     def fan_out_with_zeros(self) -> np.ndarray:
-        """All the weights that each source neuron drives."""
-        outputs, inputs, *taps = self.kernel.shape
-        return self._per_source(np.full((self.groups, inputs, *taps), outputs // self.groups))
+        """All the weights that a source neuron drives, by row and column. The `read_channels` are alike."""
+        return self._per_source(np.full((1, *self.kernel.shape[2:]), len(self.weight) // self.groups))[0]
 
-    def synops(self, events: np.ndarray) -> np.ndarray:
-        """The same ops as `events * fan_out`, but by the neuron that receives them, flat."""
+    def synops(self, events: np.ndarray, fan_out: np.ndarray | None = None) -> int:
+        """Those that so many events of each source neuron cause. `fan_out` replaces its own."""
+        grid, fan_out = as_grid(self.source_shape), self.fan_out if fan_out is None else fan_out
+        return int(np.einsum("cyx,cyx->", events.reshape(grid), fan_out.reshape(grid)))
+
+    def synops_by_target(self, events: np.ndarray) -> np.ndarray:
+        """The same, by the neuron that receives them, flat."""
         counts = self.apply(events[None].astype(np.float64), self.weight != 0)  # exact below 2**53
         return counts.astype(np.int64).ravel()
 
     def _per_source(self, per_tap: np.ndarray) -> np.ndarray:
-        """From a count for each (group, input channel, tap row, tap column), each source neuron's total."""
-        if not (self.is_dense and self.pool == (1, 1)):
-            rows, columns = (axis.uses() for axis in self.axes)
-            per_tap = (rows @ per_tap @ columns.T).astype(np.int64)
-        by_channel = per_tap.reshape(self.pooled_grid[0], -1)
-        return np.pad(by_channel, [self.unread, (0, 0)]).reshape(self.source_shape)
+        """From a count for each (channel, tap row, tap column), the totals by (channel, row, column).
+
+        Channels lie innermost in memory, as they do in the engine's counts of events.
+        """
+        if self.is_dense and self.pool == (1, 1):
+            return per_tap.astype(np.int64)
+        rows, columns = (axis.uses() for axis in self.axes)
+        totals = np.tensordot(rows, columns @ np.moveaxis(per_tap, 0, -1), 1)
+        return np.moveaxis(totals.astype(np.int64), -1, 0)

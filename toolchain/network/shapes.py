@@ -46,7 +46,7 @@ def shared_shift(values: np.ndarray) -> int:
 
 
 def integers(name: str, values: Any, low: int, high: int) -> np.ndarray:
-    """A read-only int32 copy of whole numbers from `low` to `high`."""
+    """A read-only int32 copy of whole numbers from `low` to `high`. Such a copy is not copied again."""
     values = np.asarray(values)
     if values.dtype.kind not in "biuf" or values.size == 0:
         raise InputError(f"{name} holds no numbers")
@@ -55,7 +55,8 @@ def integers(name: str, values: Any, low: int, high: int) -> np.ndarray:
         raise InputError(f"{name} holds NaN or infinity")
     if least < low or most > high:
         raise InputError(f"{name} holds {least if least < low else most:,.0f}, outside {low:,} to {high:,}")
-    whole = values.astype(np.int32, order="C")
+    is_frozen = values.flags.owndata and not values.flags.writeable
+    whole = values.astype(np.int32, order="C", copy=not is_frozen)
     if values.dtype.kind == "f" and (whole != values).any():
         raise InputError(f"{name} holds fractions, such as {values[whole != values].flat[0]:g}")
     whole.flags.writeable = False

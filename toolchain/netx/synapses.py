@@ -27,8 +27,7 @@ def to_keys(projection: Projection) -> dict[str, Any]:
     """The keys of a `ProjectionRecord` record, but for `source` and `exponent`."""
     unpooled = projection.without_pool() if projection.spacing == (1, 1) else projection
     plain = unpooled.evenly_padded()
-    narrow = np.abs(plain.weight).max() < 2**15
-    keys: dict[str, Any] = {"weight": plain.weight.astype(np.int16) if narrow else plain.weight}
+    keys: dict[str, Any] = {"weight": _narrowed(plain)}
     if not plain.is_dense:
         keys |= {name: getattr(plain, name) for name in ("stride", "padding", "dilation", "groups")}
     for key, (name, usual) in ADDED_KEYS.items():
@@ -39,6 +38,12 @@ def to_keys(projection: Projection) -> dict[str, Any]:
     if projection.pool != (1, 1):
         keys |= {"pool": projection.pool, "pooledDilation": projection.dilation}
     return keys
+
+
+def _narrowed(projection: Projection) -> np.ndarray:
+    """Stock netx computes with dense weights in the file's own type, for which 8 bits are too few."""
+    largest = max(-int(projection.weight.min()), int(projection.weight.max()), 128 * projection.is_dense)
+    return projection.weight.astype(np.min_scalar_type(-largest - 1), copy=False)
 
 
 def from_record(

@@ -37,8 +37,8 @@ class Outcome:
     def save(self, path: Path) -> None:
         simulation, activity = self.simulation, self.simulation.activity
         arrays: dict[str, Any] = {
-            "input": activity.input_events,
-            **{f"layer{index}": events for index, events in enumerate(activity.events)},
+            "input": _narrowed(activity.input_events),
+            **{f"layer{index}": _narrowed(events) for index, events in enumerate(activity.events)},
             "steps": activity.steps,
             "graded_input": activity.graded_input,
             "held_input": activity.held_input,
@@ -64,11 +64,12 @@ class Outcome:
                 arrays[name] = arrays[name].reshape(layer.shape)
         if fault := _fault(arrays, network):
             raise InputError(f"{path} does not hold this network's activity: {fault}")
+        layers = (arrays[f"layer{index}"] for index in range(len(network.layers)))
         activity = Activity(
             len(arrays["names"]),
             int(arrays["steps"]),
-            arrays["input"],
-            tuple(arrays[f"layer{index}"] for index in range(len(network.layers))),
+            arrays["input"].astype(np.int64, copy=False),
+            tuple(events.astype(np.int64, copy=False) for events in layers),
             bool(arrays["graded_input"]),
             bool(arrays["held_input"]),
             tuple(arrays["overflows"].tolist()) if "overflows" in arrays else None,
@@ -79,6 +80,11 @@ class Outcome:
         )
         simulation = Simulation(activity, arrays["outputs"], arrays["synops"], float(arrays["seconds"]))
         return cls(simulation, arrays["names"], arrays.get("labels"), arrays["dark_pixel_ratios"])
+
+
+def _narrowed(counts: np.ndarray) -> np.ndarray:
+    """To no fewer than 32 bits, lest sums overflow in a user's own script."""
+    return counts.astype(np.int32, order="C") if counts.max() < 2**31 else counts
 
 
 def _fault(arrays: dict[str, np.ndarray], network: Network) -> str | None:
@@ -97,7 +103,7 @@ def _fault(arrays: dict[str, np.ndarray], network: Network) -> str | None:
         if name not in arrays or arrays[name].shape != shape:
             return f"it has no array {name} of shape {shape}"
     for name in *events, "steps":
-        if arrays[name].dtype != np.int64 or arrays[name].min() < (name == "steps"):
+        if arrays[name].dtype not in (np.int32, np.int64) or arrays[name].min() < (name == "steps"):
             return f"{name} does not hold counts"
     return _raster_fault(arrays, network, samples) if "raster_steps" in arrays else None
 
@@ -105,7 +111,7 @@ def _fault(arrays: dict[str, np.ndarray], network: Network) -> str | None:
 def _raster_fault(arrays: dict[str, np.ndarray], network: Network, samples: int) -> str | None:
     numbers, bits = arrays["raster_steps"], arrays.get("raster_bits")
     is_list = numbers.dtype == np.int64 and numbers.ndim == 1
-    if not is_list or (np.diff(numbers, prepend=-1, append=samples * arrays["steps"]) < 1).any():
+    if not is_list or (np.diff(numbers, prepend=-1, append=samples * int(arrays["steps"])) < 1).any():
         return "raster_steps does not hold steps of the run in order"
     shape = len(numbers), step_words(network)
     if bits is None or (bits.shape, bits.dtype) != (shape, np.uint32):

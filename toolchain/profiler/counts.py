@@ -1,12 +1,13 @@
 """From activity and a mapping to counts. Every count is a total over all samples."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from toolchain.activity import Activity
 from toolchain.hardware import Chip, Mapping
-from toolchain.hardware.capacity import RESOURCES, capacity
+from toolchain.hardware.capacity import NEURONS, RESOURCES, capacity
 from toolchain.network import Network
 from toolchain.profiler.loads import MESSAGES, SPIKES, SYNOPS, Load, loads
 from toolchain.profiler.timing import Timing, time_steps, timed_raster
@@ -45,16 +46,14 @@ class Tally:
     hops_north_south: np.ndarray
     hops_between_chips: np.ndarray
 
-    @property
+    @cached_property
     def hops(self) -> np.ndarray:
         return self.hops_east_west + self.hops_north_south + self.hops_between_chips
 
     def headline(self, index: int | None = None) -> HeadlineCounts:
         """Of one layer or core, or else the totals."""
-        which = slice(None) if index is None else index
-        return HeadlineCounts(
-            *(int(getattr(self, each.name)[which].sum()) for each in fields(HeadlineCounts))
-        )
+        columns = (getattr(self, each.name) for each in fields(HeadlineCounts))
+        return HeadlineCounts(*(int(column.sum() if index is None else column[index]) for column in columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +94,8 @@ def count(network: Network, activity: Activity, mapping: Mapping, chip: Chip) ->
     for index in range(len(network.layers)):
         for name, total in _of_layer(network, activity, index).items():
             layers[name][index] = total
+    cores["neurons"] += mapping.usage[NEURONS]
     for index, homes in mapping.on_chip.items():
-        cores["neurons"] += np.bincount(homes.ravel(), minlength=mapping.slots)
         cores["state_reads"] += totals(homes, network.layers[index].states, mapping.slots) * steps
     for tally in layers, cores:
         tally["updates"] = tally["neurons"] * steps
@@ -125,7 +124,7 @@ def count(network: Network, activity: Activity, mapping: Mapping, chip: Chip) ->
 
 def _of_layer(network: Network, activity: Activity, index: int) -> dict[str, int]:
     layer = network.layers[index]
-    received = [(p.source, np.vdot(activity.events_of(p.source), p.fan_out)) for p in layer.projections]
+    received = [(p.source, p.synops(activity.events_of(p.source))) for p in layer.projections]
     return {
         "neurons": layer.size,
         "spikes": activity.events[index].sum(),

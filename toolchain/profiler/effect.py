@@ -44,9 +44,15 @@ def _spread(
     places: Tensor,
     found: Tensor,
 ) -> Value:
-    """It takes a band at a time: the rising `neurons` of one pixel and group. Most bands repeat the last."""
-    (first_channel, groups, inputs, packing, is_shared), channels = layout, group_of.length
-    is_held, held, is_touched, touched = tally[0], tally[1], places[0], places[1]
+    """Fills `found`, and gives its length. `sums` and the marks in `places` are all zero before and after.
+
+    It takes a band at a time: the rising `neurons` of one pixel and group. The band's `synapses` are added to
+    the `sums` of each place that it reads. Most bands have the last one's channels, and so its synapses.
+    """
+    first_channel, groups, inputs, packing, is_shared = layout
+    channels = group_of.length
+    is_held, held = tally[0], tally[1]  # by channel, and how many of each group
+    is_touched, touched = places[0], places[1]  # by place, and as a list
     stop, last_length, last_base, touches, count = (Variable(0) for _ in range(5))
 
     def count_synapses(start: Value, base: Value, group: Value) -> None:
@@ -59,6 +65,7 @@ def _spread(
                 total[at] = (total.load(at, lanes) & kept) + row.load(at, lanes).to(32)
 
     def add(place: Value, of_tap: Array) -> None:
+        """For each input there, count the synapses, and one row if it has any."""
         with when(is_touched[place] == 0):
             is_touched[place], touched[touches] = 1, place
             touches.set(touches + 1)
@@ -69,6 +76,7 @@ def _spread(
             rows[at] = rows.load(at, lanes) + (added != 0).to(32, signed=False)
 
     def hand_over(place: Value) -> None:
+        """Move a place's sums to `found`, once for each source neuron behind an input."""
         is_touched[place], row_words = 0, words_for(held[place - place // groups * groups], packing)
         for at in loop(0, inputs):
             with when((synops := sums[place, 0, at]) != 0):

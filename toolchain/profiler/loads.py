@@ -49,9 +49,8 @@ def loads(mapping: WiredMapping, raster: Raster) -> Iterator[Load]:
 
 def _load(mapping: WiredMapping, source: int, traffic: Traffic, readers: Readers, length: int) -> Load:
     mesh, is_on_chip, effect_of = mapping.wired_for[2].mesh, source in mapping.on_chip, cache(Effect)
-    cores = np.union1d(
-        np.array(list(readers), int), mapping.layer_cores[source] if is_on_chip else np.arange(0)
-    )
+    homes = mapping.layer_cores[source] if is_on_chip else np.arange(0)
+    cores = np.union1d(np.array(list(readers), int), homes)
     work = np.zeros((4, len(cores), length), np.int64)
     links = np.zeros((mapping.chips * int(mesh.columns), int(mesh.rows), 2, 2, length), np.int64)
     columns, rows = mesh.locate(np.arange(mapping.slots))

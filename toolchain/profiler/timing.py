@@ -56,9 +56,8 @@ def timed_raster(mapping: WiredMapping, most_steps: int = MOST_STEPS) -> Raster:
     """The steps to time."""
     network, activity, _ = mapping.wired_for
     raster = activity.raster or Raster.silent(network, np.arange(0))
-    return raster.thinned(
-        activity.steps, min(most_steps, max(CORE_TICKS // (mapping.slots * network.pace), 1))
-    )
+    affordable = max(CORE_TICKS // (mapping.slots * network.pace), 1)
+    return raster.thinned(activity.steps, min(most_steps, affordable))
 
 
 def step_s(mapping: WiredMapping, most_steps: int) -> float:
@@ -103,7 +102,8 @@ class _Clock:
     """
 
     def __init__(self, mapping: WiredMapping, of_sources: list[Load]) -> None:
-        (self._network, self._activity, self._chip), self._used = mapping.wired_for, mapping.used
+        self._network, self._activity, self._chip = mapping.wired_for
+        self._used = mapping.used
         self._loads, self._first_link = of_sources, 3 * mapping.cores
         every_link = np.concatenate([np.zeros((0, 4), np.int64), *(load.links for load in of_sources)])
         self._links, which = np.unique(every_link, axis=0, return_inverse=True)
@@ -177,9 +177,8 @@ class _Clock:
         messages = np.zeros(len(self._links), np.int64)
         for load, numbers in zip(self._loads, self._link_numbers, strict=False):
             messages[numbers] += load.crossings[:, -1]
-        each = zip(
-            self._links.tolist(), messages.tolist(), mean_load[self._first_link :].tolist(), strict=True
-        )
+        link_s = mean_load[self._first_link :]
+        each = zip(self._links.tolist(), messages.tolist(), link_s.tolist(), strict=True)
         return tuple(Link((x, y), (to_x, to_y), sent, busy_s) for (x, y, to_x, to_y), sent, busy_s in each)
 
 
@@ -204,7 +203,7 @@ def neuron_s(network: Network, chip: Chip, activity: Activity) -> list[np.ndarra
             packing = int(chip.core.dense_packing if p.is_dense else chip.core.conv_packing)
             words_per_synop = 1 / (packing * max(float(np.mean(p.weight != 0)), 1 / p.weight.size))
             synop_ns = max(time.synop.value, time.word_read_ns * min(words_per_synop, 1))
-            seconds += NANO * synop_ns * p.synops(activity.events_of(p.source)) / steps
+            seconds += NANO * synop_ns * p.synops_by_target(activity.events_of(p.source)) / steps
         found.append(seconds)
     return found
 

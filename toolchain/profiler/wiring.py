@@ -90,10 +90,9 @@ def parts_by_core(mapping: Mapping) -> list[tuple[int, dict[int, np.ndarray]]]:
     parts: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for index, cores in mapping.on_chip.items():
         used, homes = mapping.layer_cores[index], in_bit_order(cores)
-        order = np.argsort(
-            homes.astype(np.min_scalar_type(used[-1])), kind="stable"
-        )  # narrow ones sort sooner
-        starts = np.searchsorted(homes[order], used)
+        homes = homes.astype(np.min_scalar_type(used[-1]))  # narrow ones sort sooner
+        order = np.argsort(homes, kind="stable")
+        starts = homes.searchsorted(used.astype(homes.dtype), sorter=order)
         for core, neurons in zip(used.tolist(), np.split(order, starts[1:]), strict=True):
             parts[core][index] = neurons
     return sorted(parts.items())

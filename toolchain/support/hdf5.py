@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
+from h5py import h5d, h5g, h5l, h5o, h5s
 
 from toolchain.support.errors import InputError, refusing
 from toolchain.support.files import atomic
@@ -30,7 +31,7 @@ def load(path: Path | str) -> Tree:
     """The whole file. Every header is checked before any data is read."""
     with opened(path) as (file, raw):
         _check_headers(file, raw)
-        return _contents(file)
+        return _contents(file["/"].id)
 
 
 def refusing_damage(subject: str = "the file") -> AbstractContextManager[None]:
@@ -92,20 +93,29 @@ def _check_text_heaps(raw: BinaryIO) -> None:
                 at += step
 
 
-def _entries(group: h5py.Group, depth: int = 0) -> Iterator[Any]:
+def _entries(group: h5g.GroupID, depth: int = 0) -> Iterator[Any]:
+    """Through h5py's low-level calls, as the others cost more than reading a small array."""
     if depth > _MOST_DEPTH:
         raise InputError(f"its groups are nested more than {_MOST_DEPTH} deep")
     for name in group:
-        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-            raise InputError(f"{group.name.rstrip('/')}/{name} is an HDF5 link, and links are refused")
-        yield (entry := group[name])
-        if isinstance(entry, h5py.Group):
+        if group.links.get_info(name).type != h5l.TYPE_HARD:
+            path = f"{h5py.Group(group).name.rstrip('/')}/{name.decode(errors='replace')}"
+            raise InputError(f"{path} is an HDF5 link, and links are refused")
+        entry = h5o.open(group, name)
+        if isinstance(entry, h5g.GroupID):
+            yield h5py.Group(entry)
             yield from _entries(entry, depth + 1)
+        else:
+            yield (
+                h5py.Dataset(entry, readonly=True)
+                if isinstance(entry, h5d.DatasetID)
+                else h5py.Datatype(entry)
+            )
 
 
 def _check_headers(file: h5py.File, raw: BinaryIO) -> None:
     total = 0
-    for count, entry in enumerate(_entries(file)):
+    for count, entry in enumerate(_entries(file["/"].id)):
         if count >= _MOST_ENTRIES:
             raise InputError(f"it has more than {_MOST_ENTRIES:,} entries")
         if not isinstance(entry, h5py.Group):
@@ -115,7 +125,7 @@ def _check_headers(file: h5py.File, raw: BinaryIO) -> None:
 
 def arrays_in(file: h5py.File) -> dict[str, h5py.Dataset]:
     """By their paths, and not yet read."""
-    arrays = {entry.name[1:]: entry for entry in _entries(file) if isinstance(entry, h5py.Dataset)}
+    arrays = {entry.name[1:]: entry for entry in _entries(file["/"].id) if isinstance(entry, h5py.Dataset)}
     for entry in arrays.values():
         _check_stored_here(entry)
     return arrays
@@ -127,16 +137,17 @@ def _check_stored_here(entry: h5py.Dataset) -> None:
 
 
 def _checked_size(entry: Any, raw: BinaryIO) -> int:
-    is_text = h5py.check_string_dtype(entry.dtype) is not None
+    dtype = entry.dtype
+    is_text = h5py.check_string_dtype(dtype) is not None
     is_array = isinstance(entry, h5py.Dataset) and entry.shape is not None
-    if not is_array or not (is_text or entry.dtype.kind in "biuf"):
+    if not is_array or not (is_text or dtype.kind in "biuf"):
         raise InputError(f"{entry.name} holds neither numbers nor text")
     _check_stored_here(entry)
-    size, width = math.prod(entry.shape), entry.dtype.itemsize
+    size, width = math.prod(entry.shape), dtype.itemsize
     chunk = math.prod(entry.chunks or ())
     if max(size * is_text, chunk * (chunk > size)) * width > _MOST_BLOCK_BYTES:
         raise InputError(f"{entry.name} declares a block of more than {_MOST_BLOCK_BYTES:,} bytes")
-    if entry.dtype.kind != "O" or (offset := entry.id.get_offset()) is None:
+    if dtype.kind != "O" or (offset := entry.id.get_offset()) is None:
         return size * width if is_text else size
     # HDF5 allocates the length that a string declares, in the first 4 of its 16 bytes, before it looks.
     raw.seek(offset)
@@ -146,10 +157,11 @@ def _checked_size(entry: Any, raw: BinaryIO) -> int:
     return length
 
 
-def _contents(entry: Any) -> Any:
-    if isinstance(entry, h5py.Group):
-        return {name: _contents(child) for name, child in entry.items()}
-    if h5py.check_string_dtype(entry.dtype) is None:
-        return np.asarray(entry[()])
-    text = np.asarray(entry.asstr("utf-8")[()], dtype=object)
+def _contents(entry: h5g.GroupID | h5d.DatasetID) -> Any:
+    if isinstance(entry, h5g.GroupID):
+        return {name.decode(errors="replace"): _contents(h5o.open(entry, name)) for name in entry}
+    if h5py.check_string_dtype(dtype := entry.dtype) is None:
+        entry.read(h5s.ALL, h5s.ALL, values := np.zeros(entry.shape, dtype))
+        return values
+    text = np.asarray(h5py.Dataset(entry).asstr("utf-8")[()], dtype=object)
     return text.item() if text.size == 1 else text

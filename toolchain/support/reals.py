@@ -78,7 +78,8 @@ def _function(name: str) -> Callable[..., Real]:
     return call
 
 
-sqrt, exp, power, floor, ceil, least, greatest = (
-    _function(f"llvm.{name}.f64") for name in ("sqrt", "exp", "pow", "floor", "ceil", "minnum", "maxnum")
+sqrt, exp, log, power, floor, ceil, least, greatest = (
+    _function(f"llvm.{name}.f64")
+    for name in ("sqrt", "exp", "log", "pow", "floor", "ceil", "minnum", "maxnum")
 )
 acos, atan2 = _function("acos"), _function("atan2")
