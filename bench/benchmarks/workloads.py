@@ -162,7 +162,7 @@ def pretrained(name: str) -> tuple[Path, Any]:
     from toolchain.conversion import convert
 
     with refusing("its weights could not be had", Exception):  # the hub's client raises many kinds
-        cnn = timm.create_model(name, pretrained=True).eval()
+        cnn: Any = timm.create_model(name, pretrained=True).eval()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "snn-toolchain")
     path = cache / f"{name}-{metadata.version('snn-toolchain')}.net"
     if not path.exists():

@@ -12,6 +12,7 @@ LOSSY = [("a.mp4", "libx264"), ("a.avi", "mpeg4"), ("a.webm", "libvpx"), ("a.mpg
 def film(path, frames, codec="ffv1", rotation=0):
     path.parent.mkdir(exist_ok=True)
     with av.open(str(path), "w") as container:
+        container.metadata["title"] = "caf\udce9"  # in Latin-1, as old cameras write it
         video = container.add_stream(codec, 25)
         video.height, video.width = frames.shape[1:3]
         video.pix_fmt = {"ffv1": "bgr0", "png": "rgb24"}.get(codec, "yuv420p")

@@ -47,12 +47,12 @@ def _pictures(path: Path) -> Iterator[np.ndarray]:
 
     with (
         refusing(f"{path} is cut short, damaged or no video", av.FFmpegError),
-        av.open(str(path.absolute()), container_options=CONTAINERS, metadata_errors="ignore") as container,
+        av.open(str(path.absolute()), container_options=CONTAINERS) as container,
     ):
         video: Any = container.streams.best("video")
         if video is None or video.codec_context is None:
             raise InputError(f"{path} holds no video that can be decoded")
-        check_limit(f"a frame of {path}", video.width * video.height, "pixels")
+        check_limit(f"a frame of {path}", video.codec_context.width * video.codec_context.height, "pixels")
         for packet in _whole_packets(container, video, path):
             for frame in packet.decode():
                 if frame.is_corrupt or packet.is_corrupt:

@@ -261,7 +261,7 @@ def _declared_shape(graph: NodeGraph, end: Node) -> Shape:
     """
     shape, (*example, features) = sizes(end, "shape"), sizes(graph.input, "shape")
     matrices = (node for node in graph.nodes if node.type in DENSE)
-    takes_features = any(np.shape(node.keys.get("weight"))[-1:] == (features,) for node in matrices)
+    takes_features = any(np.shape(node.keys.get("weight", ()))[-1:] == (features,) for node in matrices)
     has_example = takes_features and not graph.has(*SLIDING, "Flatten") and [*shape[:-1]] == example
     return shape[-1:] if has_example and not graph.is_ours and features > 1 else shape
 

@@ -91,14 +91,14 @@ def _add_events(
             add_while_room(index, step)
 
     spent = [Variable(0) for _ in costs]
-    for index in loop(0, senders.length):
-        neuron = senders[index]
+    for at in loop(0, senders.length):
+        neuron = senders[at]
         home, events, axons = homes[neuron], in_all[neuron], is_new(neuron)
         heard_by[neuron] = receiver
         totals[home, 0] += axons
         totals[home, 1] += axons * events
         for total, cost in zip(spent, costs, strict=True):
-            total += cost[index] * events
+            total += cost[at] * events
     sums[0, steps], sums[1, steps] = spent
 
 
