@@ -136,8 +136,8 @@ class _Adviser:
             own = [*network.readers(index), *(p for p in layer.projections if p.source == INPUT)]
             if (caused := sum(map(savings.synops, own))) > total / 2 and layer.shape[0] > 1:
                 finding = (
-                    f"{name} causes {caused / total:.0%} of the synops. The saving is for half its "
-                    f"{layer.shape[0]:,} {_units(layer)}, if the score allows."
+                    f"{name} causes {caused / total:.0%} of the synops, in itself or the layers it feeds. "
+                    f"The saving is for half its {layer.shape[0]:,} {_units(layer)}, if the score allows."
                 )
                 yield self._profiled("heavy layer", finding, OPTIMIZE, savings.of_layer(index) / 2)
 
