@@ -77,7 +77,7 @@ def test_a_source_that_outgrows_16_bits_within_a_loop(monkeypatch):
 
 def test_a_much_upsampled_source_runs_fewer_steps_at_a_time():
     upsampling = Projection(INPUT, (512, 32, 32), np.ones((1, 512, 1, 1), int), spacing=(17, 17))
-    assert Worker(Plan(summing(upsampling))).span(32) == 1
+    assert Worker(Plan(summing(upsampling))).span(32, threads=1) == 1
 
 
 @pytest.mark.parametrize("vector_bytes", [32, 64])

@@ -108,6 +108,8 @@ class Plan:
         staged = max((bundle.view.staged_size for link in links for bundle in link.bundles), default=0)
         check_limit("a conv's padded input", staged, "values")
         self.step_size = sum(stage.padded for stage in self.stages) + staged // 4  # about its values
+        self.event_bytes = sum(s.size * np.dtype(s.bounds.dtype).itemsize for s in self.stages if s.bounds)
+        self.weights = network.weights
         for source, stage in self.senders.items():
             stage.fan_out = network.fan_out(source)
         self.raster_words = step_words(network)

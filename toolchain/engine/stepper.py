@@ -135,7 +135,8 @@ class Stepper:
         sizes = {senders[index]: whole(layers[index].size) for index in traced}
         shown_sizes = {neurons[index]: values_per_step(layers[index]) for index in watched}
         layout: Layout = "frames" if stream and steps == 1 else "held" if inputs.shape[-1] == 1 else "steps"
-        self._span = max(self._span, self._worker.span(len(inputs) if layout == "frames" else steps))
+        length = len(inputs) if layout == "frames" else steps
+        self._span = max(self._span, self._worker.span(length, self._threads))
         kind = self._span, self._bounds, inputs.dtype.type, layout
         request = Request(*kind, self._threads, tuple(sizes), tuple(shown_sizes), raster is not None)
         step_values = max(sum(sizes.values()) + SIGNAL_COPIES * sum(shown_sizes.values()), 1)

@@ -55,7 +55,7 @@ class Summing:
                 always = digit._replace(gate=OPEN) if self._in_loop else digit
                 self._staged[key] = route.way.stage(source, view, always, self._span, self._threads)
             staged = self._staged[key]
-            for kernel, weights, shift in route.way.sums(bundle, route.bounds, staged):
+            for kernel, weights, shift in route.way.sums(bundle, route.bounds, staged, cells):
                 if shift + digit.shift < 32:  # anything more wraps to zero
                     read = staged.contents, staged.origins, shift + digit.shift
                     yield Operation(kernel, target, *read, *weights, gate=digit.gate)

@@ -15,7 +15,8 @@ from toolchain.engine.plan import Plan, Stage
 from toolchain.engine.program import Program, Request
 from toolchain.engine.synapses.bundle import Bounds
 
-LONGEST_SPAN = 32
+SHORT_SPAN, LONGEST_SPAN = 8, 32
+CACHED_BYTES = 2**20  # of the events in a span, for each thread
 SPAN_VALUES = 2**25  # bounds the events that a very large network keeps
 
 
@@ -37,7 +38,6 @@ class Worker:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._widest = plan, Bounds(0, 1)
         self._driver: Driver | None = None
-        self._span = min(max(SPAN_VALUES // plan.step_size, 1), LONGEST_SPAN)
         self.counted_steps = self._steps = self._next_review = 0
         with plan.lock:
             self._memory = Memory(plan)
@@ -57,9 +57,15 @@ class Worker:
             memory.counts[:] = memory.tallies[:, OVERFLOWS] = 0
         return aligned(memory.state), memory.tallies.copy()
 
-    def span(self, steps: int) -> int:
-        """Rounded up to a power of two, so that calls of many lengths share few programs."""
-        return min(1 << (steps - 1).bit_length(), self._span)
+    def span(self, steps: int, threads: int) -> int:
+        """Its events should stay in cache, unless the weights that each span loads are larger still.
+
+        It is rounded up to a power of two, so that calls of many lengths share few programs.
+        """
+        plan = self._plan
+        worthwhile = max(max(CACHED_BYTES * threads, plan.weights) // plan.event_bytes, SHORT_SPAN)
+        most = min(max(SPAN_VALUES // plan.step_size, 1), LONGEST_SPAN)
+        return min(1 << (min(steps, worthwhile) - 1).bit_length(), most)
 
     def bounds_for(self, least: int, most: int) -> Bounds:
         """Except for spikes, in powers of two and as wide as before, so that programs seldom change."""

@@ -46,18 +46,18 @@ class Block:
         return work * -(-outputs // self.outputs) * -(-cells // self.cells) / cells
 
 
-def _block(outputs: int) -> Block:
+def _block(outputs: int, cells: int) -> Block:
     wide = (
         [Block(16, 4, 4), Block(16, 2, 8), Block(16, 1, 8)]
         if machine.VECTOR_BYTES == 64
         else [Block(8, 2, 4), Block(8, 3, 3)]
     )
-    return min(Block(8, 1, 8), *wide, key=lambda block: block.cycles(outputs, 24))
+    return min(Block(8, 1, 8), *wide, key=lambda block: block.cycles(outputs, cells))
 
 
 def cycles(bundle: Bundle, bounds: Bounds, rate: float, cells: int) -> float:
     """For one cell, if a tile has so many."""
-    group, block = 4 if bounds.is_small else 2, _block(len(bundle.outputs))
+    group, block = 4 if bounds.is_small else 2, _block(len(bundle.outputs), cells)
     groups = bundle.view.fan_in / group * (1 - (1 - bundle.density) ** (group * block.outputs))
     planes = -(-bundle.weight_bits * group // 32)
     return planes * (1.2 * groups + 4) * block.cycles(len(bundle.outputs), cells)
@@ -71,10 +71,10 @@ class Weights(NamedTuple):
     starts: Buffer  # for each chunk, its sums before any input
 
 
-def sums(bundle: Bundle, bounds: Bounds, staged: Staged) -> list[tuple]:
+def sums(bundle: Bundle, bounds: Bounds, staged: Staged, cells: int) -> list[tuple]:
     """For each plane of weights, the kernel, its own arguments and its shift."""
-    key = "dense", bounds if bounds.is_small else None, staged.taps.tobytes()
-    block = _block(len(bundle.outputs))
+    block = _block(len(bundle.outputs), cells)
+    key = "dense", bounds if bounds.is_small else None, staged.taps.tobytes(), block.outputs
     if key not in bundle.packed:
         planes = bundle.planes(np.int8 if bounds.is_small else np.int16)
         bundle.packed[key] = [(_packed(plane, staged.taps, block, bounds), shift) for plane, shift in planes]

@@ -67,7 +67,7 @@ class Weights(NamedTuple):
     safe_events: Number  # so many provably sum to no more than 16 bits
 
 
-def sums(bundle: Bundle, bounds: Bounds, staged: Staged) -> list[tuple]:
+def sums(bundle: Bundle, bounds: Bounds, staged: Staged, cells: int) -> list[tuple]:
     """For each plane of weights, the kernel, its own arguments and its shift."""
     kind, view, taps = kind_of(bounds), bundle.view, staged.taps
     block = Block.of(len(bundle.outputs), kind)
