@@ -8,7 +8,17 @@ from typer import Argument, Option
 
 import toolchain
 from bench import options
-from bench.terminal import console, facts, print_json, stock_text, table, users_code, warn, watching
+from bench.terminal import (
+    console,
+    facts,
+    print_json,
+    replayed_text,
+    stock_text,
+    table,
+    users_code,
+    warn,
+    watching,
+)
 from toolchain.options import FOR_OPTIMIZE, NOT_FOR_OPTIMIZE
 from toolchain.support.units import SCORES, metric_text, si
 
@@ -52,7 +62,7 @@ def command(
     if json:
         print_json(found.figures)
     else:
-        _show(found.figures, out)
+        _show(found.figures, len(found.network.layers), out)
 
 
 def _print_status(status: "Status") -> None:
@@ -71,7 +81,7 @@ def _cells(cost: "Cost") -> list[str]:
     return [*(si(each, "J") for each in joules), *(f"{each:,}" for each in counts)]
 
 
-def _show(figures: "Figures", out: Path) -> None:
+def _show(figures: "Figures", layers: int, out: Path) -> None:
     front = table("On validation samples", "loss", *_HEADINGS)
     for point in figures.front:
         front.add_row(point.file + " (chosen)" * point.chosen, f"{point.loss:.2f}", *_cells(point.cost))
@@ -85,6 +95,9 @@ def _show(figures: "Figures", out: Path) -> None:
     console.print(front, "")
     console.print(test, "")
     after, lava = figures.after, figures.lava
+    replay = f"Not replayed: {figures.lava_not_run}."
+    if lava:
+        replay = f"It agrees on every event of {replayed_text(lava, after.steps, layers)}."
     unit = "hundredths" if "R²" in figures.score else "points"
     levers = sorted(figures.levers.items(), key=lambda lever: -lever[1])
     facts(
@@ -109,7 +122,7 @@ def _show(figures: "Figures", out: Path) -> None:
             f"With --objective energy the chip's total is {si(figures.best_mapped_j, 'J')}."
             * (figures.best_mapped_j < after.chip_total_j),
         ),
-        ("Lava", "It agrees, event for event." if lava else f"Not replayed: {figures.lava_not_run}."),
+        ("Lava", replay),
         ("netx", stock_text(figures.beyond_stock)),
         ("Notes", " ".join(figures.notes)),
     )

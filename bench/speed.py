@@ -49,7 +49,7 @@ def command(
 
 
 def _race(chosen: list[str] | None, threads: list[int], eager: bool, lava: bool) -> dict[str, Any]:
-    from bench.benchmarks.tables import measure
+    from bench.benchmarks.race import measure
     from bench.benchmarks.workloads import WORKLOADS, from_file
 
     names, rows = chosen or list(WORKLOADS), {}

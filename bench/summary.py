@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bench.terminal import console, facts, table, warn
+from bench.terminal import console, facts, replayed_text, table, warn
 from toolchain import Run
 from toolchain.energy import Assumptions
 from toolchain.energy.assumptions import COMPARISON
@@ -107,10 +107,7 @@ def _replay(result: Result) -> str:
         if lava.mismatches
         else "Yes: Lava's CPU backend agreed on every event of"
     )
-    text = f"{outcome} {counted(lava.samples, 'sample')}"
-    if lava.steps and lava.layers and (lava.steps, lava.layers) != (result.steps, len(result.layers)):
-        text += f", as far as {counted(lava.steps, 'step')} and {counted(lava.layers, 'layer')}"
-        text += " (--lava-samples 1 replays all of it)"
+    text = f"{outcome} {replayed_text(lava, result.steps, len(result.layers))}"
     if lava.rewritten:
         text += f". Stock netx could not load the file as it is ({lava.rewritten[0]})"
     return text

@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from toolchain.support.units import metric_text
+from toolchain.support.units import counted, metric_text
 
 if TYPE_CHECKING:
     from toolchain.training.loop import Status, Watch
@@ -150,3 +150,12 @@ def watching() -> Iterator["Watch"]:
 
 def stock_text(beyond_stock: Sequence[str]) -> str:
     return f"Stock netx cannot load it ({beyond_stock[0]})." if beyond_stock else "Stock netx loads it."
+
+
+def replayed_text(lava: Any, steps: int, layers: int) -> str:
+    """How much of a run of so many steps and layers a `LavaAgreement` covers."""
+    text = counted(lava.samples, "sample")
+    if lava.steps and lava.layers and (lava.steps, lava.layers) != (steps, layers):
+        text += f", as far as {counted(lava.steps, 'step')} and {counted(lava.layers, 'layer')}"
+        text += " (--lava-samples 1 replays all of it)"
+    return text

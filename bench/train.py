@@ -1,7 +1,5 @@
 """`bench train`: from a recipe to a NetX file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,13 +25,14 @@ def command(
 ) -> None:
     """Train in SLAYER, or train a CNN and convert it. Run it again to resume."""
     require("torch", extra="torch")
+    from toolchain.support.outputs import working_in
     from toolchain.training.folder import guard_folder
     from toolchain.training.recipe import find_recipe, load_recipe
 
     path = find_recipe(recipe)
     checked = load_recipe(path, data)
     folder = out or Path("trained", path.resolve().parent.name if path.stem == "recipe" else path.stem)
-    with _holding(folder), guard_folder(checked, folder, force), users_code(), watching() as watch:
+    with working_in(folder), guard_folder(checked, folder, force), users_code(), watching() as watch:
         trained = train(checked, folder, watch)
     if json:
         print_json(trained)
@@ -50,18 +49,3 @@ def train(recipe: Any, folder: Path, watch: "Watch") -> "Trained":
     from toolchain.conversion import from_recipe
 
     return from_recipe.train(recipe, folder, watch)
-
-
-@contextmanager
-def _holding(folder: Path) -> Iterator[None]:
-    """Keep a second run out of the folder, and leave no empty one behind."""
-    from toolchain.support.outputs import claim
-
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with claim(folder):
-            yield
-    finally:
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()

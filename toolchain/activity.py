@@ -32,6 +32,11 @@ def event_range(values: np.ndarray) -> tuple[float, float]:
     return least, most
 
 
+def are_graded(least: float, most: float) -> bool:
+    """Whether events in this range are more than spikes of either sign."""
+    return bool(least < -1 or most > 1)
+
+
 def checked_input(network: Network, inputs: np.ndarray, steps: int) -> tuple[float, float]:
     """The `event_range` of a batch, if a back end can run it."""
     shape = network.input_shape
@@ -103,6 +108,11 @@ class Activity:
     # [source, least or greatest], with `INPUT` last. Zeros for spikes, and None where it was not recorded.
     event_ranges: np.ndarray | None = field(default=None, kw_only=True)
     raster: Raster | None = field(default=None, kw_only=True)  # without it, time rests on mean load
+
+    @property
+    def total_overflows(self) -> int:
+        """0 where the back end counts none."""
+        return sum(self.overflows or ())
 
     def events_of(self, source: int) -> np.ndarray:
         return self.input_events if source == INPUT else self.events[source]
@@ -202,7 +212,7 @@ class Simulation:
             [sent.reshape(samples, -1) @ network.fan_out(i).ravel() for i, sent in events.items()], axis=0
         )
         input_events, *totals = (sent.sum(axis=0) for sent in events.values())
-        graded = bool(inputs.max() > 1 or inputs.min() < -1)
+        graded = are_graded(inputs.min(), inputs.max())
         ranges = graded_ranges(network, [(sent.min(), sent.max()) for sent in (*traces, inputs)])
         activity = Activity(
             samples,

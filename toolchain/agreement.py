@@ -154,8 +154,7 @@ def error_over_spread(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 def probe_steps(network: Network) -> int:
     """Enough for events to pass the longest delays, within the model's own window."""
-    delays = sum(int(layer.delay.max()) for layer in network.layers)
-    steps = min(PROBE_STEPS + delays, max(PROBE_OUTPUTS // network.neurons, 4))
+    steps = min(PROBE_STEPS + network.delay_steps, max(PROBE_OUTPUTS // network.neurons, 4))
     return min(network.interface.steps or steps, steps)
 
 

@@ -36,6 +36,11 @@ def in_bit_order(values: np.ndarray) -> np.ndarray:
     return np.moveaxis(values, 0, -1).ravel()
 
 
+def in_shape(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The inverse of `in_bit_order`."""
+    return values.reshape(-1, shape[0]).T.reshape(shape)
+
+
 def spread_among(whole: int, most: int) -> np.ndarray:
     """All numbers below `whole`, or one from each of equal parts: a stride could fall in with the data."""
     count = min(most, whole)
@@ -87,7 +92,7 @@ class Raster:
         words, shape = word_ranges(network)[source], network.shape_of(source)
         in_any = np.bitwise_or.reduce(self.bits[rows, words.start : words.stop])
         bits = np.unpackbits(in_any.view(np.uint8), count=math.prod(shape), bitorder="little")
-        return bits.reshape(-1, shape[0]).T.reshape(shape)
+        return in_shape(bits, shape)
 
     def whole_samples(self, steps: int) -> np.ndarray:
         """The samples that it keeps, or none if it keeps only stretches."""

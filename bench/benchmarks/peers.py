@@ -56,10 +56,10 @@ def _in_pieces(stream: Workload) -> Workload:
 
 def _peers(workload: Workload, threads: int, eager: bool) -> dict[str, Peer]:
     """The likely winners come first."""
-    precisions = ["float32", "bfloat16"] if workload.is_graded or _bfloat16_can_win() else ["float32"]
+    precisions = ["float32", "bfloat16"] if workload.network.is_graded or _bfloat16_can_win() else ["float32"]
     compiled = _cnn if workload.cnn else _inductor
     peers: dict[str, Peer] = {f"torch.compile {each}": partial(compiled, each) for each in precisions}
-    if workload.is_graded:
+    if workload.network.is_graded:
         return peers
     if find_spec("jax"):
         from bench.benchmarks import scanned

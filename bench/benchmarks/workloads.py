@@ -27,10 +27,10 @@ from scipy import ndimage
 from sklearn import datasets
 
 from toolchain import data, engine, load_model, netx
-from toolchain.network import Cuba, Graded, Layer, Network, Projection, Subtractive
+from toolchain.network import Cuba, Layer, Network, Projection, Subtractive
 from toolchain.support.errors import refusing, require
+from toolchain.training.architectures import VGG16_BLOCKS
 
-VGG16 = 64, 64, "pool", 128, 128, "pool", 256, 256, 256, "pool", 512, 512, 512, "pool", 512, 512, 512, "pool"
 RESNET18, MOBILENETV2 = "resnet18.a1_in1k", "mobilenetv2_100.ra_in1k"
 
 
@@ -42,10 +42,6 @@ class Workload:
     batches: tuple[int, ...] = (16, 64)  # that the peers try
     stream: bool = False
     cnn: Any = None  # the torch module that the network was converted from
-
-    @property
-    def is_graded(self) -> bool:
-        return all(isinstance(layer.neuron, Graded) for layer in self.network.layers)
 
 
 def _intel(name: str) -> Path:
@@ -119,7 +115,8 @@ def vgg16(rate: float) -> Workload:
     inputs = np.rint(64 * photographs(16, 64) - 32).astype(np.int32)[..., None]
     layers: list[Layer] = []
     events, pool = inputs[:2], (1, 1)
-    for width in (*VGG16, "dense", "dense"):
+    convs = (width for block in VGG16_BLOCKS for width in (*block, "pool"))
+    for width in (*convs, "dense", "dense"):
         if width == "pool":
             pool = (2, 2)
             continue

@@ -15,13 +15,13 @@ import toolchain
 from toolchain import engine, netx
 from toolchain.activity import Inputs
 from toolchain.data import encode, open_data
+from toolchain.data.views import binned_for
 from toolchain.floating import Quantiser
 from toolchain.mapping import format_faults
 from toolchain.network import INPUT, Graded, Interface, Layer, Network, Projection, Subtractive
 from toolchain.optimizing import coding
 from toolchain.optimizing.channels import bundles, spans, with_channels
 from toolchain.optimizing.goal import Goal
-from toolchain.optimizing.parts import binned_for
 from toolchain.optimizing.prices import bill_of
 from toolchain.optimizing.pruning import Pruner
 from toolchain.optimizing.student import Student, twin_of

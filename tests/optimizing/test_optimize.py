@@ -17,6 +17,7 @@ from toolchain import netx
 from toolchain.conversion import convert
 from toolchain.data import open_data
 from toolchain.hardware import find_profile
+from toolchain.network import INPUT, Cuba, Layer, Network, Projection
 from toolchain.optimizing import optimizer, search, workshop
 from toolchain.optimizing.levers import Levers
 from toolchain.optimizing.original import open_original
@@ -102,6 +103,11 @@ def test_a_search_that_was_stopped_goes_on_from_there_and_only_for_the_same_job(
     assert not out.exists()
     with pytest.raises(toolchain.InputError, match="another model, data or options"):
         optimize(cnn, DATA[0], out=out, max_loss=4)
+    stage = next(out.with_suffix(".front").glob("stage-*.net"))
+    stage.rename(tmp_path / "aside")
+    with pytest.raises(toolchain.InputError, match="damaged checkpoint"):
+        optimize(cnn, DATA[0], out=out, max_loss=5)
+    (tmp_path / "aside").rename(stage)
     found = optimize(cnn, DATA[0], out=out, max_loss=5, watch=second.append)
     assert second[0].progress > first[-1].progress and second[0].best_gain >= first[-1].best_gain > 1
     assert found.figures.gain > 1.3
@@ -203,3 +209,11 @@ def test_every_lever_and_a_step_of_training_take_any_network(seed):
     student = shop.student(cut.draft if cut else Draft.of(network))
     student.learn(next(shop.batches(network)), 0.01)
     assert student.network().outputs == network.outputs and not shop.has_wide_weights(student.network())
+
+
+def test_steps_cut_every_part_of_a_time_series_alike(tmp_path):
+    for index, rows in enumerate(np.random.default_rng(0).integers(0, 2, (60, 9, 3))):
+        np.savetxt(tmp_path / f"{index}.csv", rows, "%d", ",")
+    network = Network((3,), (Layer((2,), Cuba(3), (Projection(INPUT, (3,), np.ones((2, 3), int)),)),))
+    original = open_original(network, tmp_path, None, {"steps": 5}, print)
+    assert [part.steps for part in original.parts] == [5, 5, 5]

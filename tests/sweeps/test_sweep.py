@@ -11,6 +11,7 @@ from PIL import Image
 
 import toolchain
 from toolchain import engine, netx
+from toolchain.network import INPUT, Cuba, Layer, Network, Projection
 from toolchain.options import JobOptions
 from toolchain.pipeline import shards
 from toolchain.pipeline.job import open_job
@@ -69,6 +70,16 @@ def test_each_row_is_a_run_and_each_distinct_simulation_is_made_once(job, simula
             {key: "" if value is None else str(value) for key, value in row.items()} for row in rows
         ]
     assert Image.open("out/front.png").getcolors(64) is None
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_time_series_is_cut_anew_for_each_number_of_steps(tmp_path, no_plot, stream):
+    np.savetxt(series := tmp_path / "a.csv", np.random.default_rng(0).integers(0, 2, (36, 3)), "%d", ",")
+    network = Network((3,), (Layer((2,), Cuba(3), (Projection(INPUT, (3,), np.ones((2, 3), int)),)),))
+    rows = toolchain.sweep([network], series, out=tmp_path / "out", steps=[6, 4, 9], stream=stream)
+    for row in rows:
+        alone = toolchain.run(network, series, steps=row["steps"], stream=stream, lava_samples=0).figures
+        assert (row["samples"], row["profiled_j"]) == (alone.samples, alone.energy_j.profiled)
 
 
 def test_an_interrupted_sweep_resumes_where_it_stopped(job, simulated, no_plot):

@@ -23,6 +23,7 @@ RECIPE = 'route = "cnn"\n[model]\narchitecture = "vgg"\n[data]\nsource = "donné
         ('"vgg"', '"vgg"\noptions = { widht = 2 }', "options.widht"),
         ('source = "données"', "", "data.source: missing"),
         ("[training]", "split = [0.8, 0.3, 0.1]\n[training]", "split adds up to 1.2"),
+        ('"données"', '"satellite"\nsplit = [0.8, 0.1, 0.1]', "splits of its own"),
         ("[training]", 'augment = ["shear"]\n[training]', "data.augment"),
     ],
 )

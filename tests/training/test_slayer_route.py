@@ -112,6 +112,11 @@ def test_regression_is_learnt_and_the_file_scores_what_slayer_did(folder, name, 
     assert network.interface.data is None
 
 
+def test_images_train_without_convs(folder):
+    result = trained(folder, STRIDED.replace("channels = [4]", "channels = []").replace("= 3", "= 1"))
+    assert result.scores["SNN in integers"] == pytest.approx(result.scores["SNN in SLAYER"], rel=1e-5)
+
+
 def test_an_input_scale_that_would_overflow_is_lowered(folder):
     result = trained(folder, STRIDED.replace("steps = 4", "steps = 16\ninput_scale = 256"))
     network = netx.read(result.path)

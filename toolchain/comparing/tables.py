@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolchain.comparing.layers import LayerChange, LayerCost
 from toolchain.network.shapes import shape_text
+from toolchain.support.tables import html_table
 from toolchain.support.units import SCORES, amount, metric_text, si, signed_si
 
 if TYPE_CHECKING:
@@ -31,15 +32,11 @@ def warnings(comparison: "Comparison") -> list[str]:
 
 
 def as_html(comparison: "Comparison") -> str:
-    def line(tag: str, cells: list[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
     parts = [f"<p><strong>{escape(text)}</strong></p>" for text in warnings(comparison)]
     for title, headings, rows in tables(comparison):
         parts.append(f"<p>{escape(title)}</p>")
         if rows:
-            body = "".join(line("td", row) for row in rows)
-            parts.append(f"<table><thead>{line('th', headings)}</thead><tbody>{body}</tbody></table>")
+            parts.append(html_table(headings, rows))
     return "\n".join(parts)
 
 

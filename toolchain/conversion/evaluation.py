@@ -67,8 +67,7 @@ class Evaluation:
     @property
     def commonest_share(self) -> float | None:
         """The share of the CNN's commonest class, which is the agreement that a constant answer reaches."""
-        first, *others = (self.network.layers[index] for index in self.network.output_indices)
-        is_map = self.samples.labels is None and (others or first.size > first.shape[0])
+        is_map = self.samples.labels is None and not self.network.has_flat_output
         if is_map or self.network.interface.task == "regression":
             return None
         return float(np.bincount(predicted_classes(self.cnn_outputs)).max() / len(self.samples))
@@ -89,7 +88,7 @@ class Evaluation:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        overflows, chance = sum(self.simulation.activity.overflows or ()), 1 / max(self.network.outputs, 2)
+        overflows, chance = self.simulation.activity.total_overflows, 1 / max(self.network.outputs, 2)
         causes = (
             "check its weights, the order of the classes, and --mean and --std (images arrive in [0, 1])."
         )

@@ -10,11 +10,12 @@ from toolchain.conversion.options import NEEDS, Options
 from toolchain.conversion.retraining import AveragePooled
 from toolchain.conversion.tracing import trace
 from toolchain.data import Samples
+from toolchain.data.cache import cached
 from toolchain.support.errors import InputError
 from toolchain.support.files import NETWORK_FILE
 from toolchain.support.settings import Settings, validate
 from toolchain.support.weights import load_weights
-from toolchain.training.cnn import cached, train_cnn, untrained_cnn
+from toolchain.training.cnn import train_cnn, untrained_cnn
 from toolchain.training.folder import resumed
 from toolchain.training.inputs import Normalised, read
 from toolchain.training.loop import Watch, device_of, save

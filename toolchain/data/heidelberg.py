@@ -12,7 +12,7 @@ from toolchain.data.events import Events, from_recordings, from_structured, stru
 from toolchain.data.request import Request
 from toolchain.data.samples import Samples, numbered
 from toolchain.support import hdf5
-from toolchain.support.errors import InputError
+from toolchain.support.errors import InputError, within
 from toolchain.support.limits import check_limit
 
 TIMES, UNITS = "spikes/times", "spikes/units"  # a row for each recording, of seconds and of channels
@@ -31,17 +31,14 @@ def from_heidelberg(path: Path, request: Request) -> Samples:
 
     handles = ExitStack()
     weakref.finalize(recording, handles.close)
-    try:
-        with hdf5.refusing_damage():
-            arrays = hdf5.arrays_in(handles.enter_context(hdf5.opened(path))[0])
-            if not {TIMES, UNITS} <= arrays.keys() or len(arrays[TIMES]) != len(arrays[UNITS]):
-                raise InputError(f"it needs {TIMES} and {UNITS}, with a row for each recording")
-            for name in arrays.keys() & {TIMES, LABELS, CLASSES}:
-                check_limit(name, len(arrays[name]), "samples")
-            labels = np.array(arrays[LABELS][()].tolist()) if LABELS in arrays else None
-            classes = tuple(arrays[CLASSES].asstr("utf-8")[()]) if CLASSES in arrays else ()
-    except InputError as error:
-        raise InputError(f"{path} cannot be read as Spiking Heidelberg data: {error}") from None
+    with within(f"{path} cannot be read as Spiking Heidelberg data"), hdf5.refusing_damage():
+        arrays = hdf5.arrays_in(handles.enter_context(hdf5.opened(path))[0])
+        if not {TIMES, UNITS} <= arrays.keys() or len(arrays[TIMES]) != len(arrays[UNITS]):
+            raise InputError(f"it needs {TIMES} and {UNITS}, with a row for each recording")
+        for name in arrays.keys() & {TIMES, LABELS, CLASSES}:
+            check_limit(name, len(arrays[name]), "samples")
+        labels = np.array(arrays[LABELS][()].tolist()) if LABELS in arrays else None
+        classes = tuple(arrays[CLASSES].asstr("utf-8")[()]) if CLASSES in arrays else ()
     samples = from_recordings(numbered(len(arrays[TIMES])), recording, request)
     samples = replace(samples, label_names=classes)
     return samples if labels is None else with_labels(samples, labels, str(path))

@@ -14,7 +14,7 @@ from toolchain.activity import Activity
 from toolchain.energy.agnostic import operations
 from toolchain.energy.workload import all_projections, workload
 from toolchain.network import Layer, Network
-from toolchain.network.shapes import shared_shift
+from toolchain.network.shapes import signed_bits
 
 WORD_BYTES = 4  # of a neuron's parameter or state, and of an event that waits out a delay
 
@@ -36,13 +36,12 @@ def metrics(network: Network, activity: Activity) -> NeuroBench:
     counted = operations(work)
     firing = [w for w, layer in zip(work, network.layers, strict=True) if not layer.neuron.is_readout]
     activations = sum(w.updates for w in firing)
-    zeros = sum(int(np.count_nonzero(p.weight == 0)) for layer in network.layers for p in layer.projections)
     return NeuroBench(
         effective_acs=counted.accumulates,
         effective_macs=counted.macs,
         dense_ops=activity.steps * sum(p.synapses for p in all_projections(work)),
         activation_sparsity=1 - sum(w.spikes for w in firing) / activations if activations else 0.0,
-        connection_sparsity=zeros / max(network.weights, 1),
+        connection_sparsity=(network.weights - network.nonzero_weights) / max(network.weights, 1),
         footprint_bytes=sum(map(_footprint_bytes, network.layers)),
     )
 
@@ -55,6 +54,4 @@ def _footprint_bytes(layer: Layer) -> int:
 
 def _weight_bytes(weight: np.ndarray) -> int:
     """The narrowest signed integer that holds the weights, less the power of two that they share."""
-    shared = 2 ** shared_shift(weight)
-    reach = max(int(weight.max()) // shared + 1, -int(weight.min()) // shared, 1)
-    return np.min_scalar_type(-reach).itemsize
+    return np.min_scalar_type(-(2 ** (signed_bits(weight) - 1))).itemsize

@@ -31,9 +31,7 @@ class Link:
     @cached_property
     def gain(self) -> int:
         """The largest sum that events of size 1 can give."""
-        weight, shift = self.projection.weight, self.bundles[0].shift
-        most = int(np.abs(weight).reshape(len(weight), -1).sum(axis=1).max())
-        return most * math.prod(self.projection.pool) << shift
+        return int(self.projection.gain) << self.bundles[0].shift
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from toolchain.activity import Activity, checked_input, graded_ranges
+from toolchain.activity import Activity, are_graded, checked_input, graded_ranges
 from toolchain.engine.packing import readable_past_end, unpack_neurons, unpack_steps, whole
 from toolchain.engine.plan import Plan
 from toolchain.engine.program import Layout, Request
@@ -171,7 +171,7 @@ class Stepper:
     def _checked(self, inputs: np.ndarray, steps: int) -> np.ndarray:
         """The kernels check nothing, so this must."""
         least, most = map(int, checked_input(self._network, inputs, steps))
-        self._graded |= INPUT in self._plan.senders and (least < -1 or most > 1)
+        self._graded |= INPUT in self._plan.senders and are_graded(least, most)
         self._held &= inputs.shape[-1] < steps
         self._bounds = self._worker.bounds_for(min(least, self._bounds.least), max(most, self._bounds.most))
         is_narrow = inputs.itemsize == 1 and self._bounds.is_small and INPUT in self._plan.senders

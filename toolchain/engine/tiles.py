@@ -21,7 +21,7 @@ SQUARE_BYTES = 16  # of each neuron's input are read at once, even past the last
 
 
 class Sent(NamedTuple):
-    """A stage's events in each step of a span, with 0 for none. Spikes take 8 bits, and others 32."""
+    """A stage's events in each step of a span, with 0 for none. Small values take 8 bits."""
 
     events: Buffer
     stride: Number  # from step to step; 0 where all steps are alike

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from toolchain.activity import are_graded
 from toolchain.engine.driver import Driver, side_by_side
 from toolchain.engine.firing import LEAST, MOST, OVERFLOWS
 from toolchain.engine.memory import Memory
@@ -69,7 +70,7 @@ class Worker:
 
     def bounds_for(self, least: int, most: int) -> Bounds:
         """Except for spikes, in powers of two and as wide as before, so that programs seldom change."""
-        if least >= -1 and most <= 1:
+        if not are_graded(least, most):
             return Bounds(least, most)
         below, above = (size and 1 << (size - 1).bit_length() for size in (-least, most))
         self._widest = Bounds(min(self._widest.least, -below), max(self._widest.most, above))

@@ -134,22 +134,9 @@ def meeting(
     start, stop = max(fed.start, read.start), min(fed.stop, read.stop)
     if start >= stop:
         return None
-    first = replace(_cut(first, 0, start - fed.start, stop - fed.start), unfed=(0, 0))
-    second = _cut(second, 1, start - read.start, stop - read.start)
+    first = replace(replace(first, **first.stretch(0, start - fed.start, stop - fed.start)), unfed=(0, 0))
+    second = replace(second, **second.stretch(1, start - read.start, stop - read.start))
     return first, replace(second, source_shape=(stop - start, *second.source_shape[1:]), unread=(0, 0))
-
-
-def _cut(conv: FloatProjection, axis: int, start: int, stop: int) -> FloatProjection:
-    """With only a stretch of its outputs (axis 0) or of its inputs (axis 1), and their groups."""
-    kernel, groups = conv.kernel, conv.groups
-    in_group = len(kernel) // groups, kernel.shape[1]
-    if groups == 1 or start % in_group[axis] or stop % in_group[axis]:
-        kernel = ungrouped(kernel, groups).take(range(start, stop), axis)
-        return replace(conv, weight=kernel.reshape(len(kernel), -1) if conv.is_dense else kernel, groups=1)
-    first, last = start // in_group[axis], stop // in_group[axis]
-    unfed, unread = np.outer(in_group, (first, groups - last)) + np.array([conv.unfed, conv.unread])
-    kernel = kernel[first * in_group[0] : last * in_group[0]]
-    return replace(conv, weight=kernel, groups=last - first, unfed=_pair(unfed), unread=_pair(unread))
 
 
 def combined(first: FloatProjection, second: FloatProjection) -> FloatProjection | None:

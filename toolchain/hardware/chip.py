@@ -168,6 +168,11 @@ class Chip(Profile):
     def _with_features(cls, table: Any) -> Any:
         return with_features(table)
 
+    def packing(self, is_dense: bool) -> int:
+        """The weights in a word. A conv that shares none lists its synapses, packed as dense ones are."""
+        is_kernel = not is_dense and self.features.conv_sharing
+        return int(self.core.conv_packing if is_kernel else self.core.dense_packing)
+
 
 def load_chip(name_or_file: str | Path) -> Chip:
     return load_profile(Chip, name_or_file)

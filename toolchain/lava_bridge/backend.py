@@ -102,19 +102,19 @@ def replay(
     return Replay(*covered, mismatches, first, reasons, time.perf_counter() - start)
 
 
-def time_stock(network: Network, inputs: Inputs, *, source: Source = None) -> float:
+def time_stock(network: Network, inputs: Inputs) -> float:
     """The seconds that Lava, with its own conv and delay code, spends on samples x steps steps.
 
     The samples follow each other with no gap. Start-up is left out, and nothing is recorded.
     """
-    loading, _ = choose_loading(network, source)
+    loading, _ = choose_loading(network, None)
     is_binary = np.isin(inputs.read(0, 1), (0, 1)).all()
     options: dict[str, Any] = {
         "stock": True,
         "records": False,
         "input_bits": 0 if is_binary else CpuRequest.input_bits,
     }
-    with _running(network, loading, source, inputs.steps, True, **options) as (_, run_period):
+    with _running(network, loading, None, inputs.steps, True, **options) as (_, run_period):
         return sum(run_period(inputs.read(number, number + 1)) for number in range(inputs.samples))
 
 

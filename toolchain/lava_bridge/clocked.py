@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from toolchain.activity import Activity
+from toolchain.activity import Activity, are_graded
 from toolchain.engine import Stepper
 from toolchain.network import INPUT, Network, Projection, Shape
 from toolchain.support.errors import InputError
@@ -85,7 +85,7 @@ class ClockedChain:
         for total, output in zip(self._events, sent, strict=True):
             total += output != 0
         self._steps += 1
-        self._graded |= events.max() > 1 or events.min() < -1
+        self._graded |= are_graded(events.min(), events.max())
         for layer, output in zip(self.layers, sent, strict=False):
             layer.receive(output)
 

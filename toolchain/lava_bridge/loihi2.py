@@ -57,7 +57,7 @@ def simulate(
 
     def ask_chip(measures: bool) -> Any:
         with start_interpreter() as lava:
-            file = None if _is_graded(network) else file_for(network, loading, source, lava.folder)
+            file = None if network.is_graded else file_for(network, loading, source, lava.folder)
             request = chip_request(network, inputs, file, stream)
             return lava.ask(repeated(request) if measures else request, PATIENCE_S)
 
@@ -88,16 +88,11 @@ def faults_on_chip(network: Network, steps: int, samples: int, stream: bool) -> 
         yield "the network has no synapses"
     if set(network.output_indices) != {len(network.layers) - 1}:
         yield "the host reads only the last layer from the chip, and the model has other outputs"
-    if _is_graded(network):
+    if network.is_graded:  # it is wired from Lava's own Processes, and has nothing to reset
         yield from _graded_faults(network)
     else:
         yield from netx.beyond_stock(network)
         yield from _reset_faults(network, steps, samples, stream)
-
-
-def _is_graded(network: Network) -> bool:
-    """Then it is wired from Lava's own Processes, and has nothing to reset."""
-    return all(layer.neuron.rounds_each_projection for layer in network.layers)
 
 
 def _graded_faults(network: Network) -> Iterator[str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from toolchain import netx
 from toolchain.network import INPUT, Cuba, Network, Resonator, SigmaDelta
-from toolchain.network.layers import layers_text
+from toolchain.network.layers import layers_by_phrase
 from toolchain.support.errors import InputError
 
 
@@ -54,10 +54,8 @@ def choose_loading(network: Network, source: Source) -> tuple[Loading, tuple[str
 
 def _merged(findings: list[netx.Finding]) -> tuple[str, ...]:
     """Each reason once, with all the layers that share it."""
-    layers: dict[str, list[int]] = {}
-    for finding in findings:
-        layers.setdefault(finding.text, []).append(finding.layer)
-    return tuple(f"{layers_text(at)}: {text}" for text, at in layers.items())
+    merged = layers_by_phrase((finding.layer, finding.text) for finding in findings)
+    return tuple(f"{layers}: {text}" for text, layers in merged.items())
 
 
 def file_for(network: Network, loading: Loading, source: Source, folder: Path) -> Path:

@@ -9,7 +9,7 @@ from toolchain.hardware import Chip
 from toolchain.hardware.features import BORROWED
 from toolchain.mapping.formats import exponent_below_range, number_faults
 from toolchain.network import INPUT, STATE_BITS, Layer, Network
-from toolchain.network.layers import layers_text
+from toolchain.network.layers import layers_by_phrase, layers_text
 
 CANNOT_RUN = "These figures are for a chip that cannot run this network."
 LACKS = "The chip has no"
@@ -119,8 +119,5 @@ def _notes(network: Network, chip: Chip, activity: Activity | None) -> Iterator[
 
 def _by_layer(sources: range | list[int], phrases: Callable[[int], Iterator[str]]) -> list[str]:
     """Each phrase once, followed by the layers that it applies to."""
-    found = defaultdict(list)
-    for source in sources:
-        for phrase in phrases(source):
-            found[phrase].append(source)
-    return [f"{phrase} ({layers_text(layers)})" for phrase, layers in found.items()]
+    applying = ((source, phrase) for source in sources for phrase in phrases(source))
+    return [f"{phrase} ({layers})" for phrase, layers in layers_by_phrase(applying).items()]

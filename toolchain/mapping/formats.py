@@ -8,7 +8,7 @@ from toolchain.hardware import Chip
 from toolchain.hardware.capacity import layer_text
 from toolchain.hardware.chip import Formats
 from toolchain.network import STATE_SHIFT, Layer, Network, Projection
-from toolchain.network.shapes import shared_shift
+from toolchain.network.shapes import shared_shift, signed_bits
 
 
 def format_faults(network: Network, chip: Chip) -> list[str]:
@@ -62,9 +62,8 @@ def _weight_faults(projection: Projection, formats: Formats, chip: str) -> Itera
     least, most = int(projection.weight.min()), int(projection.weight.max())
     if least == most == 0:
         return
-    shift = shared_shift(projection.weight)
-    low, high = least >> shift, most >> shift
-    bits = max(~low, high).bit_length() + 1 if low < 0 < high else max(-low, high).bit_length()
+    unsigned_bits = (max(-least, most) >> shared_shift(projection.weight)).bit_length()
+    bits = signed_bits(projection.weight) if least < 0 < most else unsigned_bits
     if bits > int(formats.weight):
         yield f"weights from {least:,} to {most:,} need {bits} bits, and {chip} has {int(formats.weight)}"
     largest = max(-least, most) * 2.0**projection.exponent

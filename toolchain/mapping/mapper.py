@@ -26,16 +26,16 @@ from toolchain.energy.agnostic import PICO
 from toolchain.energy.chip import chip_estimate, dynamic_pj
 from toolchain.hardware import Chip, Mapping
 from toolchain.hardware.capacity import DoesNotFit, binding_limit
-from toolchain.mapping.forecast import assumed_activity, mean_events, smoothed
+from toolchain.mapping.forecast import assumed_activity, mean_events, neuron_s, send_s, smoothed
 from toolchain.mapping.partition import Partition, partition, reserve_for
 from toolchain.mapping.placement import place
 from toolchain.network import Network
 from toolchain.options import Objective
 from toolchain.profiler import count
-from toolchain.profiler.timing import neuron_s, send_s, step_s
+from toolchain.profiler.timing import step_s
 from toolchain.profiler.wiring import WiredMapping, wire
 from toolchain.support.array_files import load_arrays
-from toolchain.support.errors import InputError
+from toolchain.support.errors import InputError, within
 
 SMALL = 500  # cores, up to which it is cheap to try a second partition
 TRIAL_STEPS = 512  # on which each candidate mapping is timed
@@ -101,11 +101,9 @@ def load_mapping(path: Path | str, network: Network, chip: Chip, activity: Activ
             f"{path} holds {', '.join(arrays) or 'no array'}, and the network needs {', '.join(names)}: "
             "one for each layer that has neurons"
         )
-    try:
+    with within(path):
         mapping = Mapping.checked([arrays[name] for name in names], network, chip)
         return wire(network, activity or assumed_activity(network), mapping, chip)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
 
 
 @lru_cache(maxsize=1)  # a run checks the fit before it simulates, and maps afterwards

@@ -21,7 +21,7 @@ from toolchain.mapping.ordering import Ordering, plain_ordering, tiled_ordering
 from toolchain.network import Network
 from toolchain.profiler.growth import Growth
 from toolchain.profiler.reach import stored_projections
-from toolchain.raster import in_bit_order
+from toolchain.raster import in_bit_order, in_shape
 from toolchain.support.kernels import Tensor, kernel
 from toolchain.support.lanes import loop
 from toolchain.support.limits import LIMITS
@@ -148,8 +148,7 @@ class _Packer:
                     break
         last = len(self.rooms) - 1
         numbers = [
-            (last - flat).reshape(-1, layer.shape[0]).T.reshape(layer.shape).copy()
-            for flat, layer in zip(self.cores, layers, strict=True)
+            in_shape(last - flat, layer.shape).copy() for flat, layer in zip(self.cores, layers, strict=True)
         ]
         for cores in numbers[: self.first]:
             cores[:] = HOST

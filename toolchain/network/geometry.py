@@ -56,11 +56,6 @@ class Axis:
         places = self.position(*np.indices((self.spacing, self.taps), sparse=True))
         return int(np.count_nonzero(places % self.spacing == 0)) / self.spacing
 
-    @property
-    def reads_neighbours(self) -> bool:
-        """Whether an output's taps read consecutive inputs."""
-        return self.dilation == self.spacing == 1
-
     def extent(self, outputs: Any) -> Any:
         """The length that so many neighbouring outputs read, gaps and padding included."""
         return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
@@ -201,6 +196,25 @@ class Connection:
         """The weights into the target's mean neuron, far from any border."""
         taps = math.prod(axis.mean_taps for axis in self.axes)
         return self.kernel.shape[1] * taps * len(self.weight) / self.output_grid[0]
+
+    @property
+    def gain(self) -> float:
+        """The largest sum that inputs of size 1 can give."""
+        rows = np.abs(self.weight).reshape(len(self.weight), -1)
+        return rows.sum(axis=1).max().item() * math.prod(self.pool)
+
+    def stretch(self, axis: int, start: int, stop: int) -> dict[str, Any]:
+        """Its fields with only a stretch of its outputs (axis 0) or of its inputs (1), and their groups."""
+        kernel, groups = self.kernel, self.groups
+        in_group = len(kernel) // groups, kernel.shape[1]
+        if groups == 1 or start % in_group[axis] or stop % in_group[axis]:
+            kernel = ungrouped(kernel, groups).take(range(start, stop), axis)
+            return {"weight": kernel.reshape(len(kernel), -1) if self.is_dense else kernel, "groups": 1}
+        first, last = start // in_group[axis], stop // in_group[axis]
+        outside = np.outer(in_group, (first, groups - last)) + np.array([self.unfed, self.unread])
+        unfed, unread = map(tuple, outside.tolist())
+        kernel = kernel[first * in_group[0] : last * in_group[0]]
+        return {"weight": kernel, "groups": last - first, "unfed": unfed, "unread": unread}
 
     def pool_pixels(self) -> np.ndarray:
         """The source's pixels that each pool sums, as (row, column, members)."""

@@ -1,6 +1,7 @@
 """Layers, and the network that they form."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from toolchain.network.interface import Head, Interface
-from toolchain.network.neurons import Neuron
+from toolchain.network.neurons import Graded, Neuron
 from toolchain.network.projection import INPUT, Projection
 from toolchain.network.shapes import Grid, Shape, as_grid, checked_shape, integers, shape_text
 from toolchain.network.table import layer_table
@@ -53,6 +54,10 @@ class Layer:
     @property
     def weights(self) -> int:
         return sum(projection.weight.size for projection in self.projections)
+
+    @property
+    def nonzero_weights(self) -> int:
+        return sum(projection.nonzero_weights for projection in self.projections)
 
     @property
     def synapses(self) -> int:
@@ -258,6 +263,25 @@ class Network:
         return sum(layer.synapses for layer in self.layers)
 
     @property
+    def nonzero_weights(self) -> int:
+        return sum(layer.nonzero_weights for layer in self.layers)
+
+    @property
+    def delay_steps(self) -> int:
+        """The most that axonal delays can hold an event back."""
+        return sum(int(layer.delay.max()) for layer in self.layers)
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether it has only `Graded` neurons, and so is a CNN in integers."""
+        return all(isinstance(layer.neuron, Graded) for layer in self.layers)
+
+    @property
+    def has_flat_output(self) -> bool:
+        """Whether one layer gives the answer, and is no map."""
+        return len(self.output_indices) == 1 and self.output_layer.size == self.output_layer.shape[0]
+
+    @property
     def outputs(self) -> int:
         """How many numbers the readout gives for a sample."""
         return self.interface.readout.groups or len(self.interface.readout.order) or self.output_neurons
@@ -294,6 +318,14 @@ class Network:
         shape = self.shape_of(source)
         fan_outs = [p.fan_out.reshape(shape) for p in self.readers(source)] or [np.zeros(shape, np.int64)]
         return sum(fan_outs[1:], fan_outs[0].copy("K"))
+
+
+def layers_by_phrase(applying: Iterable[tuple[int, str]]) -> dict[str, str]:
+    """From each source and a phrase that applies to it: each phrase once, with its `layers_text`."""
+    found: dict[str, list[int]] = {}
+    for source, phrase in applying:
+        found.setdefault(phrase, []).append(source)
+    return {phrase: layers_text(sources) for phrase, sources in found.items()}
 
 
 def layers_text(sources: list[int], named: int = 4) -> str:

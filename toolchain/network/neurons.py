@@ -45,7 +45,7 @@ class Neuron:
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    RANGES: ClassVar[dict[str, tuple[int, int]]]  # of the parameters, in the order that the engine reads them
+    RANGES: ClassVar[dict[str, tuple[int, int]]]  # of the parameters
     FACTORS: ClassVar[tuple[str, ...]] = ()  # those of them that multiply a state, as 12-bit fractions
     threshold: Parameter
     bias: Parameter
@@ -107,6 +107,11 @@ class Neuron:
     @property
     def is_graded(self) -> bool:
         return self.sends == "graded"
+
+    @property
+    def is_current_based(self) -> bool:
+        """Whether it has a current and a voltage, each with its decay and its bias, and adapts in no way."""
+        return isinstance(self, _CurrentBased)
 
     @property
     def is_voltage_readout(self) -> bool:

@@ -64,6 +64,10 @@ class Projection(Connection):
         )
 
     @cached_property
+    def nonzero_weights(self) -> int:
+        return int(np.count_nonzero(self.weight))
+
+    @cached_property
     def fan_out(self) -> np.ndarray:
         """The non-zero weights that each source neuron drives: its synaptic ops per event."""
         return self.fan_out_into(np.ones(len(self.weight), bool))

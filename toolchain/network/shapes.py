@@ -45,6 +45,11 @@ def shared_shift(values: np.ndarray) -> int:
     return max((used & -used).bit_length() - 1, 0)
 
 
+def signed_bits(values: np.ndarray) -> int:
+    """That hold these integers, less the power of two that they share."""
+    return (max(int(values.max()), ~int(values.min())) >> shared_shift(values)).bit_length() + 1
+
+
 def integers(name: str, values: Any, low: int, high: int) -> np.ndarray:
     """A read-only int32 copy of whole numbers from `low` to `high`. Such a copy is not copied again."""
     values = np.asarray(values)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from toolchain.network.shapes import range_text, shape_text
+from toolchain.support.tables import html_table
 
 if TYPE_CHECKING:
     from toolchain.network.layers import Network
@@ -12,13 +13,13 @@ COLUMNS = "Layer", "Reads", "Shape", "Neuron", "Threshold", "Bias", "Weights"
 
 
 def layer_table(network: "Network") -> str:
-    """Plain HTML, which takes the notebook's own style. No cell holds a user's text."""
+    """Plain HTML, which takes the notebook's own style."""
     count = len(network.layers)
     shown = range(count) if count <= MOST_ROWS else [*range(MOST_ROWS // 2), *range(count)[-MOST_ROWS // 2 :]]
-    rows = [_row("td", _cells(network, index)) for index in shown]
+    rows = [_cells(network, index) for index in shown]
     if left_out := count - len(rows):
-        rows.insert(MOST_ROWS // 2, f'<tr><td colspan="{len(COLUMNS)}">{left_out:,} more</td></tr>')
-    return f"<p>{repr(network)[1:-1]}</p><table>{_row('th', COLUMNS)}{''.join(rows)}</table>"
+        rows.insert(MOST_ROWS // 2, (f"{left_out:,} more",))
+    return f"<p>{repr(network)[1:-1]}</p>{html_table(COLUMNS, rows)}"
 
 
 def _cells(network: "Network", index: int) -> tuple[str, ...]:
@@ -32,7 +33,3 @@ def _cells(network: "Network", index: int) -> tuple[str, ...]:
         range_text(neuron.bias),
         f"{layer.weights:,}",
     )
-
-
-def _row(tag: str, cells: tuple[str, ...]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>"

@@ -24,7 +24,7 @@ from toolchain.netx.schema import (
 )
 from toolchain.netx.stock import Finding, findings_in
 from toolchain.support import hdf5
-from toolchain.support.errors import InputError
+from toolchain.support.errors import InputError, within
 from toolchain.support.limits import check_limit
 
 
@@ -49,12 +49,9 @@ class Loaded:
 
 def load(path: Path | str, spike_exp: int | None = None, input_shape: Shape | None = None) -> Loaded:
     """`spike_exp` and `input_shape` (channels, height, width) stand in for what a file may not record."""
-    try:
+    with within(path):
         file = parse(tree := hdf5.load(path))
         network = _to_network(file, spike_exp, input_shape)
-    except InputError as error:
-        error.args = (f"{path}: {error}",)
-        raise
     return Loaded(Path(path), network, _warnings(network, file), findings_in(network, file, tree["layer"]))
 
 
@@ -84,13 +81,10 @@ def _warnings(network: Network, file: NetFile) -> tuple[str, ...]:
 def _to_network(file: NetFile, spike_exp: int | None, input_shape: Shape | None) -> Network:
     chain, exponent = None, _spike_exp(file, spike_exp)
     for name, record in file.layer.items():
-        try:
+        with within(f"layer/{name} ({record.type})"):
             check_limit("it", math.prod(record.shape), "neurons")
             chain = chain or _Chain(_input_shape(file, input_shape), exponent)
             chain.add(record, is_first=name == "0")
-        except InputError as error:
-            error.args = (f"layer/{name} ({record.type}): {error}",)
-            raise
     assert chain is not None
     return Network(chain.input_shape, tuple(chain.layers), _interface(file, chain))
 

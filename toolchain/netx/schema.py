@@ -21,7 +21,7 @@ from toolchain.network import Interface
 from toolchain.network.interface import MAYBE_SEEN
 from toolchain.netx import neurons
 from toolchain.netx.records import Array, Integer, Number, Pair, Record, Sizes
-from toolchain.support.errors import InputError
+from toolchain.support.errors import InputError, within
 from toolchain.support.hdf5 import Tree
 from toolchain.support.limits import check_limit
 from toolchain.support.settings import describe
@@ -168,14 +168,12 @@ def additions_for(interface: Interface, origin: str = "") -> Additions:
 
 
 def _layer(name: str, tree: Any) -> LayerRecord:
-    try:
+    with within(f"layer/{name}"):
         record = _record_for("layer", tree, _LAYERS)
         if "neuron" in tree:
             neuron = _record_for("neuron", tree["neuron"], neurons.BY_TYPE)
             tree = {**tree, "neuron": _validated(neuron, tree["neuron"], "neuron")}
         return _validated(record, tree)
-    except InputError as error:
-        raise InputError(f"layer/{name}: {error}") from None
 
 
 def _record_for(what: str, tree: Any, records: dict[str, type[R]]) -> type[R]:

@@ -22,9 +22,7 @@ def within_range(
     """
     assert layer.dynamics
     pairs = zip(layer.projections, peaks, strict=True)
-    drive = sum(
-        np.abs(p.weight).reshape(len(p.weight), -1).sum(1).max() * math.prod(p.pool) * x for p, x in pairs
-    )
+    drive = sum(p.gain * peak for p, peak in pairs)
     current, voltage = (
         max(np.min(decay), 1 / _LONGEST_MEMORY)
         for decay in (layer.dynamics.current_decay, layer.dynamics.voltage_decay)

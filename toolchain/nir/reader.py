@@ -25,7 +25,7 @@ from toolchain.nir.operators import bias_of, on_grid, sizes, weights_along
 from toolchain.nir.rules import Rules
 from toolchain.options import ChipOptions
 from toolchain.support import hdf5
-from toolchain.support.errors import InputError
+from toolchain.support.errors import InputError, within
 from toolchain.support.limits import check_limit
 
 OWN_SCALE = 64  # in a graph that we wrote, a weight or threshold of 1.0 is this integer
@@ -55,12 +55,10 @@ def load(
     `formats` are a chip profile's, by default those of the default chip.
     """
     is_file, formats = isinstance(source, Path | str), formats or load_chip(ChipOptions.profile).formats
-    try:
-        with np.errstate(all="ignore"):  # what overflows is refused as it is rounded
-            nodes = NodeGraph(hdf5.load(source).get("node") if is_file else source.to_dict())
-            return Imported(Rules.of(nodes, dt, reset, framework), input_scale, formats)
-    except InputError as error:
-        raise InputError(f"{source}: {error}" if is_file else str(error)) from None
+    # What overflows is refused as it is rounded.
+    with within(source if is_file else None), np.errstate(all="ignore"):
+        nodes = NodeGraph(hdf5.load(source).get("node") if is_file else source.to_dict())
+        return Imported(Rules.of(nodes, dt, reset, framework), input_scale, formats)
 
 
 class _Exact(Quantiser):

@@ -15,7 +15,7 @@ from toolchain.netx.schema import additions_for
 from toolchain.nir.reader import OWN_SCALE, VARIANT_FLAGS
 from toolchain.nir.rules import check_time_step
 from toolchain.support.errors import InputError
-from toolchain.support.files import atomic
+from toolchain.support.files import write_whole
 
 DEFAULT_DT = 1e-4  # what snnTorch's importer assumes
 _NO_DECAY = 1e-6  # stands for a decay of 0, as a time constant must be finite
@@ -38,8 +38,7 @@ def write(network: Network, path: Path | str, dt: float | None = None) -> None:
     builder, image = _Builder(network, dt), io.BytesIO()
     metadata = {"dt": dt, "toolchain": additions_for(network.interface).tree()}
     nir.write(image, nir.NIRGraph(builder.nodes, builder.edges, metadata=metadata, type_check=False))
-    with atomic(path) as scratch:
-        scratch.write_bytes(image.getbuffer())
+    write_whole(path, image.getbuffer())
 
 
 def _lacking(layer: Layer) -> str | None:

@@ -14,7 +14,7 @@ from toolchain.optimizing.goal import Loss
 from toolchain.optimizing.stages import Stage, State
 from toolchain.optimizing.weights import Draft
 from toolchain.support.errors import InputError, refusing
-from toolchain.support.files import atomic
+from toolchain.support.files import write_whole
 
 VERSION = 2
 RECORD, NETWORKS = "search.json", "stage-*.net"
@@ -30,7 +30,8 @@ class Checkpoint:
         if not (path := self.folder / RECORD).exists():
             return None
         advice = "to start again, delete it or pass --force"
-        with refusing(f"{self.folder} is a damaged checkpoint ({advice})", ValueError, KeyError, TypeError):
+        damages = ValueError, KeyError, TypeError, FileNotFoundError
+        with refusing(f"{self.folder} is a damaged checkpoint ({advice})", *damages):
             saved = from_json(path.read_bytes())
             is_same = (saved["version"], saved["job"]) == (VERSION, self._job)
             if not (
@@ -62,8 +63,7 @@ class Checkpoint:
                 netx.write(network, self.folder / self._names[network])
         plain = vars(state) | {"trail": [*map(named, state.trail)], "front": [*map(named, state.front)]}
         record = {"version": VERSION, "job": self._job, "answers": self._answers.tolist(), "state": plain}
-        with atomic(self.folder / RECORD) as scratch:
-            scratch.write_bytes(to_json(record))
+        write_whole(self.folder / RECORD, to_json(record))
         self._sweep(keeping=set(self._names.values()))
 
     def remove(self) -> None:

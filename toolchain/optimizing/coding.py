@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from toolchain.floating import Quantiser
-from toolchain.network import FULL_DECAY, INPUT, Cuba, Graded, Layer, Network, Subtractive
+from toolchain.network import FULL_DECAY, INPUT, Graded, Layer, Network
 from toolchain.optimizing.weights import most_bias, steps_of
 
 SLIGHT_LEAK = 0.15  # the share of a voltage that is lost over a whole window
@@ -28,7 +28,7 @@ def with_steps(network: Network, steps: int) -> Network:
 
 def may_have_longer_steps(network: Network) -> bool:
     return network.interface.encoding.kind == "raw" and all(
-        type(layer.neuron) in (Cuba, Subtractive) and not layer.delay.any() for layer in network.layers
+        layer.neuron.is_current_based and not layer.delay.any() for layer in network.layers
     )
 
 
@@ -84,7 +84,7 @@ def input_sent_once(network: Network) -> Network | None:
         return None
     for index in readers:
         neuron: Any = layers[index].neuron
-        keeps_none = type(neuron) in (Cuba, Subtractive) and (neuron.current_decay == FULL_DECAY).all()
+        keeps_none = neuron.is_current_based and (neuron.current_decay == FULL_DECAY).all()
         if not keeps_none or any(p.source != INPUT for p in layers[index].projections):
             return None
         layers[index] = replace(layers[index], neuron=replace(neuron, current_decay=0))
@@ -96,7 +96,7 @@ def as_graded(network: Network, quantiser: Quantiser) -> Network | None:
     """One step, in which each neuron sends its firing rate. The readout's scales are left to be fitted."""
     interface, readout = network.interface, network.interface.readout
     is_plain = all(
-        type(layer.neuron) in (Cuba, Subtractive)
+        layer.neuron.is_current_based
         and not (layer.neuron.is_graded or layer.neuron.threshold.ndim > 1 or network.feedback(index))
         and layer.projections
         for index, layer in enumerate(network.layers)

@@ -13,12 +13,12 @@ from toolchain import netx
 from toolchain.activity import no_progress
 from toolchain.data import Samples
 from toolchain.data.metrics import score_samples
+from toolchain.data.views import binned_for
 from toolchain.mapping.fit import LACKS
 from toolchain.network import Network
 from toolchain.optimizing.folder import MOST_POINTS, POINTS
 from toolchain.optimizing.goal import Loss
 from toolchain.optimizing.original import Original
-from toolchain.optimizing.parts import binned_for
 from toolchain.optimizing.result import Cost, Figures, Optimization, Point
 from toolchain.optimizing.stages import Stage, State
 from toolchain.optimizing.workshop import Workshop
@@ -162,7 +162,7 @@ class Examiner:
         cnn = replace(
             cnn, macs=tuple(round(macs * share) for macs, share in zip(cnn.macs, shares, strict=False))
         )
-        if all(layer.neuron.model == "Graded" for layer in network.layers):
+        if network.is_graded:
             cnn = replace(cnn, input_density=())  # it is its own CNN, so each run measures them
         if self.original.is_cnn:
             test, scores = self.original.parts.test, tuple(self._original_metrics().items())

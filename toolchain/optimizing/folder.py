@@ -1,7 +1,7 @@
 """The folder beside an optimised file: the checkpoint while the search runs, and then the front."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -10,9 +10,9 @@ from toolchain import netx
 from toolchain.network import Network
 from toolchain.optimizing.checkpoint import RECORD
 from toolchain.optimizing.result import Cost, Figures
-from toolchain.pipeline.tables import write_csv
-from toolchain.support.files import atomic, is_signed
-from toolchain.support.outputs import claim, guard, json_record
+from toolchain.support.files import is_signed, write_whole
+from toolchain.support.outputs import guard, json_record, working_in
+from toolchain.support.tables import write_csv
 from toolchain.sweeps.plot import plot_points
 
 MOST_POINTS = 6
@@ -26,15 +26,8 @@ def folder_beside(out: Path, force: bool) -> Iterator[Path]:
     folder = out.with_suffix(".front")
     records = json_record(folder / RESULT, "levers", "front") + json_record(folder / RECORD, "job", "state")
     files = [folder / name for name in (*POINTS, TABLE, PLOT, RESULT, RECORD)]
-    with guard("optimize", [out], force), guard("optimize", files, force, records):
-        if not folder.is_file():
-            folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with claim(folder):
-                yield folder
-        finally:
-            with suppress(OSError):
-                folder.rmdir()
+    with guard("optimize", [out], force), guard("optimize", files, force, records), working_in(folder):
+        yield folder
 
 
 def write_front(folder: Path, figures: Figures, networks: Sequence[Network]) -> None:
@@ -48,5 +41,4 @@ def write_front(folder: Path, figures: Figures, networks: Sequence[Network]) -> 
     points = [("profiled", p.file + ", chosen" * p.chosen, p.cost.profiled_j, p.score) for p in figures.front]
     points += [("with zero weights read", "", p.cost.with_zero_weights_j, p.score) for p in figures.front]
     plot_points(points, folder / PLOT, score=f"{figures.score} on validation samples")
-    with atomic(folder / RESULT) as scratch:
-        scratch.write_bytes(to_json(figures, indent=2))
+    write_whole(folder / RESULT, to_json(figures, indent=2))

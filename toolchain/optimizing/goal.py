@@ -50,9 +50,8 @@ class Goal:
     @classmethod
     def of(cls, network: Network, original: np.ndarray, labels: np.ndarray | None = None) -> "Goal":
         """From the original's outputs. With no labels and no task on record, a flat output is of classes."""
-        task, (first, *others) = task_of(labels, network.interface.task), network.output_indices
-        is_flat = not others and network.layers[first].size == network.layers[first].shape[0]
-        if task == "regression" or (task is None and not (is_flat and network.outputs > 1)):
+        task = task_of(labels, network.interface.task)
+        if task == "regression" or (task is None and not (network.has_flat_output and network.outputs > 1)):
             spread = np.sqrt(_variances(original))
             return cls(False, False, np.broadcast_to(spread, network.outputs).astype(np.float32))
         return cls(True, task == "detection", np.array([_logit_unit(original)], np.float32))

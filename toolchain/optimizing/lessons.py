@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from toolchain.data import Samples, encode
+from toolchain.data.cache import cached
+from toolchain.data.views import binned_for
 from toolchain.network import Network
-from toolchain.optimizing.parts import binned_for
 from toolchain.optimizing.weights import steps_of
-from toolchain.training.cnn import cached
 
 HELD_BYTES = 2**31
 
@@ -63,8 +63,7 @@ class Lessons:
 
     def _read(self, chosen: list[int], network: Network) -> None:
         """Over the original's whole window."""
-        samples = self.samples.take(np.array(chosen))
-        samples = samples if samples.steps else cached(samples)
+        samples = cached(self.samples.take(np.array(chosen)))
         steps = math.ceil(
             steps_of(self.network) * ((self.network.interface.step_ms or 1) / (self._step_ms or 1))
         )

@@ -79,7 +79,8 @@ def _converted(
 
 def _spiking(model: Any, data: Any, test_data: Any, options: JobOptions, task: Any) -> Original:
     def opened(source: Any, part: str | None) -> Samples:
-        return open_data(source, network, **DataOptions.among(vars(replace(options, split=part))))
+        reading = DataOptions.among(vars(replace(options, split=part)))
+        return open_data(source, network, steps=options.steps, **reading)
 
     data = list(data) if hasattr(data, "__next__") else data  # it is read more than once
     try:

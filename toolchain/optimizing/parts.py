@@ -12,7 +12,7 @@ import numpy as np
 
 from toolchain.data import Samples, satellite, split
 from toolchain.data.splits import PERCENTS, NoSuchPart, select
-from toolchain.network import Network
+from toolchain.data.views import concatenated
 from toolchain.support.errors import InputError
 
 FEWEST = 40  # samples, to train and validate on
@@ -46,7 +46,7 @@ def parts_of(data: Any, test_data: Any, opened: Opener, part: str | None, most: 
     if is_rendered := isinstance(data, str) and data == "satellite":
         training = opened(satellite.samples("train", training.shape, **satellite.MANY_SHORT), None)
     elif test_data is not None and test and _is_one_pool(data, opened, found):
-        training = _joined(training, test)
+        training = concatenated(training, test)
     training = training.take(training.spread(most or len(training)))
     if test_data is not None:
         test = _whole(test_data, opened)
@@ -70,19 +70,6 @@ def thinned(samples: Samples, count: int, keeps_events: bool) -> Samples:
         events = np.flatnonzero(samples.labels)
         chosen = np.union1d(chosen, events[:: max(math.ceil(len(events) / count), 1)])
     return samples.take(chosen)
-
-
-def binned_for(network: Network, samples: Samples) -> Samples:
-    """Event recordings in steps of the length that the network records."""
-    step_ms, read_steps = network.interface.step_ms, samples.read_steps
-    if not (read_steps and step_ms and samples.step_ms) or step_ms == samples.step_ms:
-        return samples
-    longest = math.ceil((samples.steps or 1) * samples.step_ms / step_ms)
-
-    def read(chosen: np.ndarray, steps: int = longest, step_ms: float = step_ms) -> np.ndarray:
-        return read_steps(chosen, steps, step_ms)
-
-    return replace(samples, read=read, read_steps=read, steps=longest, step_ms=step_ms, note="")
 
 
 def _are_one_path(data: Any, test_data: Any) -> bool:
@@ -119,7 +106,7 @@ def _is_one_pool(data: Any, opened: Opener, found: dict[str, Samples]) -> bool:
 def _with_more_validation(training: Samples, validation: Samples | None) -> tuple[Samples, ...]:
     if validation and validation.label_names != training.label_names:
         return training, validation  # their classes are numbered differently
-    pool = _joined(training, validation) if validation else training
+    pool = concatenated(training, validation) if validation else training
     share = max(min(ENOUGH_VALIDATION / len(pool), 1 / 4), 1 / 10)
     return split(pool, (1 - share, share))
 
@@ -138,33 +125,3 @@ def _hashes(samples: Samples) -> list[bytes]:
         for values in samples.read(batch)
     )
     return [hashlib.sha256(content.tobytes()).digest() for content in contents]
-
-
-def _joined(first: Samples, second: Samples) -> Samples:
-    steps = first.steps and max(first.steps, second.steps or 1)
-
-    def read_steps(chosen: np.ndarray, steps: int | None = steps, *step_ms: float) -> np.ndarray:
-        places = ((first, i) if i < len(first) else (second, i - len(first)) for i in chosen[:, None])
-        return np.concatenate(
-            [
-                part.read_steps(i, steps or 1, *step_ms) if part.read_steps else part.read(i)
-                for part, i in places
-            ]
-        )
-
-    def both(name: str) -> Any:
-        return (
-            None
-            if getattr(first, name) is None
-            else np.concatenate([getattr(first, name), getattr(second, name)])
-        )
-
-    return replace(
-        first,
-        names=[*first.names, *second.names],
-        read=read_steps,
-        read_steps=first.read_steps and read_steps,
-        steps=steps,
-        parts=None,
-        **{name: both(name) for name in ("labels", "groups", "spans_s")},
-    )

@@ -67,7 +67,7 @@ def with_room(bill: Bill, chip: Chip, weight: float) -> Bill:
     core, layers = chip.core, bill.network.layers
 
     def stored(p: Projection) -> float:
-        return 1 / (core.dense_packing if p.is_dense else core.conv_packing).value / core.synapse_words.value
+        return 1 / chip.packing(p.is_dense) / core.synapse_words.value
 
     room = Bill(
         bill.network,

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic_core import to_jsonable_python
 
 from toolchain.network import Network
@@ -28,7 +27,7 @@ class Cost:
 
     @classmethod
     def of(cls, run: Run) -> "Cost":
-        result, layers = run.figures, run.network.layers
+        result = run.figures
         return cls(
             result.energy_j.profiled,
             result.energy.with_zero_weights.profiled_j,
@@ -38,7 +37,7 @@ class Cost:
             result.mapping.cores,
             result.steps,
             run.network.neurons,
-            sum(int(np.count_nonzero(p.weight)) for layer in layers for p in layer.projections),
+            run.network.nonzero_weights,
         )
 
 

@@ -6,8 +6,8 @@ import torch
 from toolchain import engine
 from toolchain.activity import Inputs, Simulation
 from toolchain.data import Samples, encode
+from toolchain.data.views import binned_for
 from toolchain.network import Network
-from toolchain.optimizing.parts import binned_for
 
 
 def simulate(network: Network, inputs: Inputs) -> Simulation:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from toolchain.floating import Quantiser
-from toolchain.network import FULL_DECAY, Cuba, Layer, Network, Projection, Subtractive
+from toolchain.network import FULL_DECAY, Layer, Network, Projection
 from toolchain.network.shapes import shared_shift
 
 STOCK_DENSE = 256  # stock netx changes any larger weight of a dense layer
@@ -61,7 +61,7 @@ def bias_for_input(layer: Layer) -> float:
         return 0
     if neuron.is_readout and neuron.is_stock and not neuron.bias.any():
         return 0
-    decay = float(neuron.current_decay.mean()) if type(neuron) in (Cuba, Subtractive) else FULL_DECAY
+    decay = float(neuron.current_decay.mean()) if neuron.is_current_based else FULL_DECAY
     return FULL_DECAY / decay if decay > FULL_DECAY / 8 else 0
 
 

@@ -77,7 +77,7 @@ class Workshop:
         simulation, targets = self._simulated(network)
         misfit = self.goal.misfit(torch.tensor(simulation.outputs), targets).item()
         bill = bill_of(network, simulation.activity, self.pricing)
-        return Probe(misfit, bill, sum(simulation.activity.overflows or ()))
+        return Probe(misfit, bill, simulation.activity.total_overflows)
 
     def _simulated(self, network: Network) -> tuple[Simulation, Tensor]:
         inputs, targets = self._probed(network)
@@ -141,13 +141,13 @@ class Workshop:
     def holds_up(self, network: Network, limit: float) -> bool:
         """On all validation samples, in integers and by a plain count, as the test will judge it."""
         simulation = simulate_samples(network, self.validation)
-        if any(simulation.activity.overflows or ()) and not self._original_overflows:
+        if simulation.activity.total_overflows and not self._original_overflows:
             return False
         return self.goal.loss(self._answers, simulation.outputs, self.validation).points <= limit
 
     @cached_property
-    def _original_overflows(self) -> bool:
-        return any(simulate_samples(self.original, self.validation).activity.overflows or ())
+    def _original_overflows(self) -> int:
+        return simulate_samples(self.original, self.validation).activity.total_overflows
 
     def _is_sound(self, network: Network) -> bool:
         """Whether it fits the chip, and neither overflows nor leaves stock netx if the original did not."""

@@ -26,7 +26,7 @@ def _finding(kind: FaultKind, source: int, name: str, activity: Activity) -> str
         return "No event reaches the network, as its input is silent: check the data and its encoding."
     if kind == "overflowing":
         return (
-            f"Overflow: {sum(activity.overflows or ()):,} values wrap or clip on the chip, which therefore "
+            f"Overflow: {activity.total_overflows:,} values wrap or clip on the chip, which therefore "
             f"does not compute what floating point does. {name} is the first layer that is overflowing."
         )
     meaning = "it sends no event" if kind == "silent" else "the neurons that fire do so as often as they can"

@@ -17,10 +17,10 @@ from toolchain.options import DataOptions, accepts
 from toolchain.pipeline.evaluation import Run
 from toolchain.pipeline.faults import find_faults
 from toolchain.pipeline.outcome import Outcome
+from toolchain.pipeline.predictions import write_predictions
 from toolchain.pipeline.pricing import Pricing
 from toolchain.pipeline.reopening import reopened_inputs
 from toolchain.pipeline.result import FORMAT_VERSION, Assumed, Findings, MappingChoice, Seconds
-from toolchain.pipeline.tables import write_predictions
 from toolchain.support.errors import InputError, refusing
 from toolchain.support.files import NETWORK_FILE
 from toolchain.support.outputs import claim, guard, json_record, staged

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic_core import to_jsonable_python
 
 from toolchain import netx
@@ -63,6 +62,6 @@ def _layer(network: Network, index: int) -> dict[str, Any]:
         "sources": ["host" if p.source == INPUT else network.names[p.source] for p in layer.projections],
         "neurons": layer.size,
         "weights": layer.weights,
-        "nonzero_weights": sum(int(np.count_nonzero(p.weight)) for p in layer.projections),
+        "nonzero_weights": layer.nonzero_weights,
         "max_delay": int(layer.delay.max()),
     }

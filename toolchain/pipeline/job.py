@@ -25,13 +25,12 @@ NIR_GRADED_ONE = 256  # the integer that stands for an input of 1.0 to a NIR gra
 
 
 def open_job(model: str | Path | Network, data: Any, options: JobOptions) -> "Job":
-    reading = DataOptions.among(vars(options))
     try:
         opened = open_model(model, options, NIR_GRADED_ONE if options.encode in ("direct", "delta") else 1)
     except InputShapeUnknown as unknown:
         if data is None:
             raise
-        found = open_data(data, **reading)
+        found = open_data(data, **DataOptions.among(vars(options)))
         is_one_sample = found.shape[0] != unknown.channels == len(found)  # its channels read as samples
         shape = (len(found), *found.shape, found.steps or 1)[:3] if is_one_sample else found.shape
         return open_job(model, data, replace(options, input_shape=shape))
@@ -44,15 +43,20 @@ def open_job(model: str | Path | Network, data: Any, options: JobOptions) -> "Jo
             f"{opened.name} records no data set of its own: pass --data with a file or "
             f"a folder of samples of shape {shape_text(network.input_shape)}"
         )
+    samples = _samples(source, network, options)
+    opened = replace(opened, network=for_encoding(network, options.encode))
+    return Job(opened, source, options, samples)
+
+
+def _samples(source: Any, network: Network, options: JobOptions) -> Samples:
     extent: dict[str, Any] = {"steps": options.steps, "stream": options.stream, "most": options.samples}
-    samples = open_data(source, network, **reading, **extent)
+    samples = open_data(source, network, **DataOptions.among(vars(options)), **extent)
     if options.bit_depth and not samples.are_images:
         raise InputError("--bit-depth is for image files: an array is taken as it is")
     made_for = network.interface.encoding
     if made_for.sample_range and options.encode not in (None, made_for.kind):
         samples = samples.noting(f"The model was trained for {made_for.kind} encoding, not {options.encode}.")
-    opened = replace(opened, network=for_encoding(network, options.encode))
-    return Job(opened, source, options, _limited(samples, options))
+    return _limited(samples, options)
 
 
 def _limited(samples: Samples, options: JobOptions) -> Samples:
@@ -85,6 +89,13 @@ class Job:
     @property
     def network(self) -> Network:
         return self.model.network
+
+    def with_steps(self, steps: int | None) -> "Job":
+        """A file with a time axis is read again, since the steps decide how it is cut."""
+        options, samples = replace(self.options, steps=steps), self.samples
+        if samples.steps and isinstance(self.source, str | os.PathLike):
+            samples = _samples(self.source, self.network, options)
+        return replace(self, options=options, samples=samples)
 
     @cached_property
     def inputs(self) -> Inputs:

@@ -40,7 +40,7 @@ def _was_converted_or_trained(network: Network) -> bool:
 
 def _follows_its_input(network: Network) -> bool:
     """Whether its past should not matter: it keeps no state, or is sigma-delta from end to end."""
-    if _delay_steps(network) or _has_loop(network):
+    if network.delay_steps or _has_loop(network):
         return False
     neurons = [layer.neuron for layer in network.layers]
     takes_and_gives_levels = not neurons[0].ports and network.output_layer.neuron.is_readout
@@ -67,7 +67,7 @@ def drift(network: Network, inputs: Inputs) -> float | None:
     streamed, drifted, fresh = Stepper(network), Stepper(exact), Stepper(exact)
     probes, stream_power = _stream(network, streamed, inputs)
     drifted.take_state(streamed)
-    settling = [probes[step % PROBES] for step in range(_delay_steps(network) + 1)]
+    settling = [probes[step % PROBES] for step in range(network.delay_steps + 1)]
     settling += settling[-1:] * LOOP_STEPS * _has_loop(network)
     takes_changes = bool(measured[0].neuron.ports)
     error, power, before = 0.0, 0.0, (probes[-1], np.zeros_like(probes[-1]))
@@ -110,10 +110,6 @@ def _stream(network: Network, stepper: "Stepper", inputs: Inputs) -> tuple[list[
 
 def _without_threshold(layer: Layer) -> Layer:
     return replace(layer, neuron=replace(layer.neuron, threshold=0))
-
-
-def _delay_steps(network: Network) -> int:
-    return sum(int(layer.delay.max()) for layer in network.layers)
 
 
 def _has_loop(network: Network) -> bool:

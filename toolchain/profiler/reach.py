@@ -22,10 +22,8 @@ class StoredProjection:
 
     def __init__(self, projection: Projection, chip: Chip) -> None:
         self.source = projection.source
-        # Without sharing, a conv is a list of its non-zero synapses, packed as a dense projection's are.
         self.is_shared = projection.is_dense or bool(chip.features.conv_sharing)
-        is_kernel = self.is_shared and not projection.is_dense
-        self.packing = int(chip.core.conv_packing if is_kernel else chip.core.dense_packing)
+        self.packing = chip.packing(projection.is_dense)
         kernel = projection.weight[..., None, None] if projection.is_dense else projection.weight
         outputs, inputs = kernel.shape[:2]
         self.nonzero = np.moveaxis((kernel != 0).reshape(outputs, inputs, -1), 1, -1).copy()

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toolchain.activity import Activity
 from toolchain.hardware import Chip
-from toolchain.network import INPUT, Layer, Network
+from toolchain.network import INPUT, Layer
 from toolchain.profiler.loads import MESSAGES, SPIKES, SYNOPS, WORD_READS, Load, loads
 from toolchain.profiler.wiring import WiredMapping
 from toolchain.raster import MOST_STEPS, Raster
@@ -112,7 +111,7 @@ class _Clock:
         self._parts = list(map(self._part, of_sources, self._link_numbers))
         idle_s, time = np.zeros(mapping.slots), self._chip.time
         for index, cores in mapping.on_chip.items():
-            update_s, _ = _update_s(self._chip, self._network.layers[index])
+            update_s, _ = update_times_s(self._chip, self._network.layers[index])
             idle_s += np.bincount(cores.ravel(), minlength=mapping.slots) * update_s
         self._idle_s = idle_s[self._used, None]
         tiles = len(np.unique(self._used // int(self._chip.mesh.cores_per_tile)))
@@ -124,7 +123,8 @@ class _Clock:
         network, time, work = self._network, self._chip.time, load.work
         lag, firing_s = 0, 0.0
         if load.source != INPUT:
-            lag, (_, firing_s) = network.lags[load.source], _update_s(self._chip, network.layers[load.source])
+            lag = network.lags[load.source]
+            _, firing_s = update_times_s(self._chip, network.layers[load.source])
         east_west, north_south, between = self._chip.mesh.hops(*load.links.T.reshape(2, 2, -1))
         hop_ns = time.of_hops(east_west, north_south, between)
         if time.graded_hop_between_chips and self._activity.is_graded(network, load.source):
@@ -182,32 +182,9 @@ class _Clock:
         return tuple(Link((x, y), (to_x, to_y), sent, busy_s) for (x, y, to_x, to_y), sent, busy_s in each)
 
 
-def _update_s(chip: Chip, layer: Layer) -> tuple[float, float]:
+def update_times_s(chip: Chip, layer: Layer) -> tuple[float, float]:
     """What a neuron's update takes in any step, and what firing adds to that."""
     time = chip.time
     passes = int(time.update_passes) if time.update_passes and layer.states.any() else 1
     idle_s = NANO * passes * time.idle_update.value
     return idle_s, NANO * passes * time.active_update.value - idle_s
-
-
-def neuron_s(network: Network, chip: Chip, activity: Activity) -> list[np.ndarray]:
-    """About what each neuron of each layer, flat, takes of its core's time in a mean step, before it sends.
-
-    Word reads depend on the neurons that share the core, so every word is taken to be full.
-    """
-    time, steps, found = chip.time, activity.samples * activity.steps, []
-    for layer, spikes in zip(network.layers, activity.events, strict=True):
-        idle_s, firing_s = _update_s(chip, layer)
-        seconds = idle_s + firing_s * spikes.ravel() / steps
-        for p in layer.projections:
-            packing = int(chip.core.dense_packing if p.is_dense else chip.core.conv_packing)
-            words_per_synop = 1 / (packing * max(float(np.mean(p.weight != 0)), 1 / p.weight.size))
-            synop_ns = max(time.synop.value, time.word_read_ns * min(words_per_synop, 1))
-            seconds += NANO * synop_ns * p.synops_by_target(activity.events_of(p.source)) / steps
-        found.append(seconds)
-    return found
-
-
-def send_s(chip: Chip, activity: Activity, messages: np.ndarray) -> np.ndarray:
-    """What sending so many messages over the whole run takes of a core's time in a mean step."""
-    return NANO * chip.time.message.value * messages / (activity.samples * activity.steps)

@@ -10,7 +10,7 @@ from toolchain.report import drawing, svg
 from toolchain.report.charts import mer_chart, waterfall
 from toolchain.report.drawings import draw_confusion, draw_energy, draw_raster
 from toolchain.report.mesh import draw_mesh
-from toolchain.support.units import si
+from toolchain.support.units import counted, si
 
 
 def render(result: dict[str, Any]) -> str:
@@ -44,7 +44,7 @@ def _environment() -> Environment:
         "joules": lambda value: si(value, "J"),
         "whole": "{:,.0f}".format,
         "plain": "{:,.4g}".format,
-        "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        "counted": counted,
         "percent": lambda part, whole=1: f"{part / whole if whole else 0:.1%}",
         "width": lambda part, whole: f"{part / whole if whole else 0:.3%}",
     }

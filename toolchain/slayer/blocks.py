@@ -46,6 +46,8 @@ def neuron_of(block: Any, kind: str, note: Note) -> tuple[Neuron, int]:
 
 def _users_own(block: Any, kind: str, note: Note) -> tuple[Neuron, int]:
     own = block.neuron.toolchain_neuron()
+    if not getattr(own, "is_current_based", False):
+        raise InputError(f"its toolchain_neuron() gives a {type(own).__name__}, not a Cuba or a Subtractive")
     bias, current_bias, norm_exp = _biases(block, kind, note)
     if norm_exp and "norm_exp" in own.options():
         own = replace(own, norm_exp=norm_exp)

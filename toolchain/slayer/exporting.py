@@ -63,7 +63,7 @@ def export(
     records it.
 
     A neuron class of your own takes part through a method `toolchain_neuron()`, which returns a
-    `toolchain.network.Neuron` in units of 1 / its `w_scale`.
+    `Cuba` or a `Subtractive` in units of 1 / its `w_scale`.
     """
     if inputs is not None:
         inputs = torch.as_tensor(inputs).detach().cpu().float().numpy()

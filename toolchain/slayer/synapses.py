@@ -9,7 +9,7 @@ import torch
 
 from toolchain.lava_bridge.compat import import_slayer
 from toolchain.network import INPUT, Layer, Projection, Shape, as_grid
-from toolchain.network.geometry import transposed, ungrouped
+from toolchain.network.geometry import transposed
 from toolchain.netx.schema import ProjectionRecord
 from toolchain.netx.synapses import SPATIAL
 from toolchain.slayer.blocks import Note
@@ -68,14 +68,7 @@ def share_of(whole: Projection, start: int, source: int, shape: Shape, unread: t
     own: Any = {"source": source, "source_shape": shape, "unread": unread}
     if whole.is_dense:
         return replace(whole, weight=whole.weight[:, start : start + channels * pixels], **own)
-    first, total = start // pixels, as_grid(whole.source_shape)[0]
-    inputs, outputs = total // whole.groups, len(whole.weight) // whole.groups  # of a group
-    if first % inputs or channels % inputs:
-        weight = ungrouped(whole.weight, whole.groups)[:, first : first + channels]
-        return replace(whole, weight=weight, groups=1, **own)
-    low, high = first // inputs * outputs, (first + channels) // inputs * outputs
-    unfed = low, len(whole.weight) - high
-    return replace(whole, weight=whole.weight[low:high], groups=channels // inputs, unfed=unfed, **own)
+    return replace(whole, **whole.stretch(1, start // pixels, start // pixels + channels) | own)
 
 
 def as_image(layer: Layer, shape: Shape) -> Layer:

@@ -28,7 +28,7 @@ from toolchain.slayer.host import followed_by
 from toolchain.slayer.modules import at_rest, kind_of
 from toolchain.slayer.resonators import parts_of
 from toolchain.slayer.wiring import Call, Part, Wiring
-from toolchain.support.errors import InputError
+from toolchain.support.errors import InputError, within
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,8 @@ class Translation:
         self.changes: dict[str, list[str]] = {}  # what was rounded, and in which blocks
         self.signals = {INPUT: _Signal(INPUT, input_shape, self.input_unit, input_shape[0])}
         for index, call in enumerate(self.wiring.calls):
-            try:
+            with within(f"block {call.name} ({kind_of(call.block)})"):
                 self.signals[index] = self._add(replace(call, block=self.rounded[index]))
-            except InputError as error:
-                raise InputError(f"block {call.name} ({kind_of(call.block)}): {error}") from None
         readout, steps = self._readout(interface.readout), interface.steps or self.wiring.steps
         interface = replace(interface, steps=steps, encoding=self.encoding, readout=readout)
         self.network = Network(input_shape, tuple(self.layers), interface)

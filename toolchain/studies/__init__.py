@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolchain.activity import ProgressBar, no_progress
-from toolchain.pipeline.tables import write_csv
 from toolchain.support.errors import InputError, require
 from toolchain.support.outputs import claim, guard, json_record, staged
+from toolchain.support.tables import write_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

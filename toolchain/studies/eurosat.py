@@ -8,8 +8,8 @@ import numpy as np
 
 from toolchain.activity import ProgressBar, no_progress
 from toolchain.conversion import convert
-from toolchain.conversion.evaluation import cnn_outputs
 from toolchain.conversion.from_recipe import trained_cnn
+from toolchain.conversion.sources import cnn_outputs
 from toolchain.data import Samples, open_data
 from toolchain.data.metrics import score_samples
 from toolchain.network import Interface, Network

@@ -15,8 +15,9 @@ import numpy as np
 from toolchain import netx
 from toolchain.activity import ProgressBar, no_progress
 from toolchain.conversion import convert
-from toolchain.conversion.evaluation import cnn_outputs
+from toolchain.conversion.sources import cnn_outputs
 from toolchain.data import Samples
+from toolchain.data.cache import cached
 from toolchain.data.eeg.layouts import read_recordings
 from toolchain.data.eeg.recordings import Recording, folds
 from toolchain.data.eeg.windows import CLASSES, windows
@@ -34,8 +35,8 @@ from toolchain.studies._tradeoff import (
     plot,
 )
 from toolchain.support.errors import InputError
-from toolchain.training.cnn import CnnRecipe, cached, train_cnn, untrained_cnn
-from toolchain.training.recipe import find_recipe, load_recipe
+from toolchain.training.cnn import train_cnn, untrained_cnn
+from toolchain.training.recipe import CnnRecipe, find_recipe, load_recipe
 
 FILES = "classes.csv", "scores.csv", "energy.csv", "tradeoff.png"
 FOLDS = 5

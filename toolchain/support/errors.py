@@ -24,6 +24,17 @@ def refusing(fault: str, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"{fault}: {error}") from None
 
 
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Begin any refusal with where its cause lies, if `place` is not None."""
+    try:
+        yield
+    except InputError as error:
+        if place is not None:
+            error.args = (f"{place}: {error}",)
+        raise
+
+
 def require(module: str, extra: str) -> None:
     """Refuse, naming the install command, if an optional dependency is absent."""
     if find_spec(module) is None:

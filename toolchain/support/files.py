@@ -65,6 +65,11 @@ def atomic(path: Path | str) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_whole(path: Path | str, content: bytes | memoryview) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
 def is_signed(path: Path, command: str) -> bool:
     signature = _signature(command)
     if not path.is_file() or path.stat().st_size < len(signature):

@@ -14,7 +14,7 @@ import numpy as np
 from h5py import h5d, h5g, h5l, h5o, h5s
 
 from toolchain.support.errors import InputError, refusing
-from toolchain.support.files import atomic
+from toolchain.support.files import write_whole
 from toolchain.support.limits import LIMITS, check_limit
 
 Tree = dict[str, Any]
@@ -60,8 +60,7 @@ def save(tree: Tree, path: Path | str, compress: bool = True) -> None:
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
         _fill(file, tree, compress)
-    with atomic(path) as scratch:
-        scratch.write_bytes(image.getbuffer())
+    write_whole(path, image.getbuffer())
 
 
 def _fill(group: h5py.Group, tree: Tree, compress: bool) -> None:

@@ -75,6 +75,20 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """Make and `claim` a folder for long work. If it was new and stays empty, it goes again."""
+    if is_new := not os.path.lexists(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with claim(folder):
+            yield
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@contextmanager
 def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
     """Yield a scratch folder in which to write `names`, which reach `folder` only when all are complete.
 

@@ -25,10 +25,10 @@ from toolchain.pipeline.evaluation import Run
 from toolchain.pipeline.findings import findings_of
 from toolchain.pipeline.job import Job, open_job
 from toolchain.pipeline.pricing import Pricing
-from toolchain.pipeline.tables import write_csv
 from toolchain.support.errors import CheckFailed, InputError
 from toolchain.support.files import public_names
 from toolchain.support.outputs import claim, guard
+from toolchain.support.tables import write_csv
 from toolchain.sweeps.front import Row, mark_front
 from toolchain.sweeps.plot import plot_front
 from toolchain.sweeps.store import FINGERPRINT_DIGITS, Store, fingerprint
@@ -124,7 +124,7 @@ def _jobs(
         name = longer_name if names.count(name) > 1 else name
         yield name, first
         for other in steps[1:]:
-            yield name, replace(first, options=replace(first.options, steps=other))
+            yield name, first.with_steps(other)
 
 
 def _simulate(jobs: list[Job], folder: Path, backend: Backend, progress_bar: ProgressBar) -> list[Store]:

@@ -22,11 +22,9 @@ class Point(NamedTuple):
     on_front: bool = False
 
 
-def plot_points(
-    points: Iterable[tuple], path: Path, *, score: str, energy: str = "energy of a sample", title: str = ""
-) -> None:
-    """Save a plot of `Point`s, or of plain tuples like them. `score` and `energy` name its axes."""
-    _save([(title, score, [Point(*point) for point in points])], energy, path)
+def plot_points(points: Iterable[tuple], path: Path, *, score: str) -> None:
+    """Save a plot of `Point`s, or of plain tuples like them. `score` names that axis."""
+    _save([("", score, [Point(*point) for point in points])], "energy of a sample", path)
 
 
 def plot_front(rows: list[Row], path: Path) -> None:

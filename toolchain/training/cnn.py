@@ -1,7 +1,5 @@
 """Training an ordinary CNN from a recipe. `toolchain.conversion.from_recipe` goes on to convert it."""
 
-import math
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,6 @@ from toolchain.training.inputs import Normalised, read
 from toolchain.training.loop import Watch, fit, task_loss
 from toolchain.training.recipe import CnnRecipe
 
-CACHED_BYTES = 2_000_000_000  # smaller data sets are decoded once, and kept in memory
 STATISTICS_SAMPLES = 1024
 
 
@@ -92,22 +89,3 @@ def train_cnn(
         identity=identity,
         watch=watch,
     )
-
-
-def cached(samples: Samples) -> Samples:
-    """Too many images for floats may still fit as bytes, if they have 8 bits."""
-    count = len(samples) * math.prod(samples.shape)
-    in_bytes = 4 * count > CACHED_BYTES
-    if count > CACHED_BYTES or (in_bytes and not samples.are_images):
-        return samples
-    values = np.empty((len(samples), *samples.shape), np.uint8 if in_bytes else np.float32)
-
-    def held(chosen: np.ndarray) -> np.ndarray:
-        return values[chosen] / np.float32(255) if in_bytes else values[chosen]
-
-    for chosen in np.array_split(np.arange(len(samples)), len(samples) // 256 + 1):
-        given = samples.read(chosen)
-        values[chosen] = np.rint(given * 255) if in_bytes else given
-        if in_bytes and not np.array_equal(held(chosen), given):
-            return samples
-    return replace(samples, read=held)

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from toolchain.data.samples import Samples
 from toolchain.data.task import labels_of
 from toolchain.support.errors import CheckFailed, InputError
-from toolchain.support.files import atomic
+from toolchain.support.files import write_whole
 from toolchain.training.inputs import read
 from toolchain.training.recipe import Training
 
@@ -123,8 +123,7 @@ def fit(
 def save(state: dict[str, Any], path: Path) -> None:
     content = io.BytesIO()  # torch's own writing would turn a full disk's OSError into a RuntimeError
     torch.save(state, content)
-    with atomic(path) as scratch:
-        scratch.write_bytes(content.getbuffer())
+    write_whole(path, content.getbuffer())
 
 
 def _optimiser(model: nn.Module, settings: Training) -> torch.optim.Optimizer:

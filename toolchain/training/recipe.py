@@ -55,14 +55,16 @@ class Data(Settings):
     scene: Rendering = Rendering()  # for the satellite source alone
 
     @model_validator(mode="after")
-    def _adds_up(self) -> "Data":
+    def _has_sound_split(self) -> "Data":
         if self.split and abs(sum(self.split) - 1) > 1e-6:
             raise ValueError(f"split adds up to {sum(self.split):g}, not 1")
+        if self.source == "satellite" and self.split:
+            raise ValueError("the satellite data has splits of its own: give data.scene, and no data.split")
         return self
 
     def parts(self, **reading: Any) -> tuple[Samples, ...]:
         """Training, validation and test samples. No seed moves them: every run meets the same test."""
-        if self.source == "satellite" and not self.split:
+        if self.source == "satellite":
             return self._rendered()
         reading = {"step_ms": self.step_ms, "bit_depth": self.bit_depth, "shape": self.shape} | reading
 
@@ -191,8 +193,6 @@ class SlayerRecipe(Recipe):
             raise ValueError("training.precision: SLAYER's integer arithmetic needs float32")
         if self.cnn and self.model.factory:
             raise ValueError("cnn: only a built-in architecture has a CNN")
-        if self.data.source == "satellite" and self.data.split:
-            raise ValueError("data.split: the satellite data has splits of its own, set in data.scene")
         return self
 
 

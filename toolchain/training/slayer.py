@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from toolchain import engine
 from toolchain.data import Samples, encode
+from toolchain.data.cache import cached
 from toolchain.data.classes import match_labels
 from toolchain.data.metrics import score_samples
 from toolchain.data.task import interface_for, labels_of, outputs_for
@@ -19,7 +20,6 @@ from toolchain.slayer import export
 from toolchain.support.errors import InputError
 from toolchain.support.factories import build, load_factory
 from toolchain.support.files import NETWORK_FILE
-from toolchain.training.cnn import cached
 from toolchain.training.folder import resumed
 from toolchain.training.inputs import batches, probe
 from toolchain.training.loop import Watch, device_of, fit, save, task_loss
@@ -35,7 +35,7 @@ def train(recipe: SlayerRecipe, folder: Path, watch: Watch = lambda status: None
     parts, snn, cnn = _prepared(resumed(recipe, folder))
     test, mean, std = parts[2], np.zeros(snn.untrained.outputs), np.ones(snn.untrained.outputs)
     interface = replace(snn.untrained.interface, data=recipe.data.built_in)
-    training, validation = (part if part.steps else cached(part) for part in parts[:2])
+    training, validation = map(cached, parts[:2])
     if interface.task == "regression":  # it learns standardised targets far sooner
         targets = labels_of(training)
         mean, std = targets.mean(axis=0, dtype=float), targets.std(axis=0, dtype=float)
@@ -150,6 +150,6 @@ def _exported(
     network = exported.network
     simulation = engine.simulate(network, encode(test, network, steps=snn.steps))
     notes = [test.note] if test.note else []
-    if overflows := sum(simulation.activity.overflows or ()):
+    if overflows := simulation.activity.total_overflows:
         notes.append(f"{overflows:,} neuron updates left the chip's 24 bits: lower spiking.input_scale.")
     return score_samples(network.interface, simulation.outputs, test), tuple(notes)

@@ -102,16 +102,22 @@ class StridedSnn(nn.Module):
         current = _weighted(last.synapse, events).reshape(steps, samples, -1).movedim(0, -1)
         return last.neuron.dynamics(current)[1], sent
 
+    @property
+    def _first_layer(self) -> Any:
+        """Without convs, a Flatten comes before it."""
+        return next(block for block in self.blocks if hasattr(block, "neuron"))
+
     @torch.no_grad()
     def range_used(self, inputs: Tensor, steps: int) -> float:
         """The share of the chip's 24 bits that the first layer's voltage could reach on these inputs."""
-        block = self.blocks[0]
+        block = self._first_layer
+        inputs = inputs if block is self.blocks[0] else self.blocks[0](inputs)
         drive = block.neuron.norm(block.synapse(inputs * self.input_scale)).abs().max()
         kept = (1 - block.neuron.voltage_decay / FULL_DECAY) ** torch.arange(steps)
         return float(drive * kept.sum() * block.neuron.s_scale) / 2 ** (STATE_BITS - 1)
 
     def set_input_scale(self, scale: int) -> None:
-        neuron = self.blocks[0].neuron
+        neuron = self._first_layer.neuron
         neuron.tau_rho *= scale / self.input_scale
         self.input_scale = neuron._threshold = neuron.norm.threshold = scale
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from toolchain.network import Cuba, Graded, Layer, Neuron, Subtractive, as_grid
+from toolchain.network import Graded, Layer, Neuron, Subtractive, as_grid
 from toolchain.support.compiling import cached_kernel
 from toolchain.twin.arithmetic import Real, through
 from toolchain.twin.sums import in_fast_layout, weigh
@@ -38,7 +38,7 @@ def relu(layer: Layer, p: Any, weights: list[Tensor], sent: dict[int, Tensor]) -
 
 def suits(neuron: Any, p: Any) -> bool:
     """Whether it has no option set and keeps no current, and the layer shares its threshold and its decay."""
-    if type(neuron) not in (Cuba, Subtractive) or not isinstance(p.voltage_decay, float):
+    if not neuron.is_current_based or not isinstance(p.voltage_decay, float):
         return False
     plain = type(neuron)(1)
     names = *neuron.options(), *neuron.parameters.keys() - {"threshold", "bias", "voltage_decay"}

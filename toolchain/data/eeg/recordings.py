@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolchain.data.eeg.summary import Interval
+from toolchain.data.splits import NoSuchPart
 from toolchain.support.errors import InputError
 
 HELD_OUT_SHARE = 0.15  # for validation, and again for test
@@ -42,7 +43,7 @@ def part_of(recordings: Sequence[Recording], part: str) -> list[Recording]:
         test, validation, train = np.split(np.array(records), [tested, tested + validated])
         chosen.update({"train": train, "validation": validation, "test": test}[part])
     if not chosen:
-        raise InputError(f"there are too few records to split: none falls in {part}")
+        raise NoSuchPart(f"there are too few records to split: none falls in {part}")
     return [recording for recording in recordings if recording.record in chosen]
 
 

@@ -1,1 +1,1 @@
-"""Three ways to sum a projection's input, which give the same sums. `routes` picks the quickest."""
+"""Three ways to the same sums: one for depthwise projections, and two between which `routes` picks."""

@@ -12,7 +12,7 @@ from toolchain.engine.operation import Buffer
 from toolchain.engine.tiles import Sent
 from toolchain.network import Projection
 from toolchain.network.geometry import Axis, ungrouped
-from toolchain.network.shapes import as_grid, shared_shift
+from toolchain.network.shapes import as_grid, shared_shift, signed_bits
 
 GROUPED_OUTPUTS = 32  # small groups are summed together, with zeros between them
 SMALL_SPAN = 32  # values that lie within so much of each other are summed in 16 bits
@@ -117,8 +117,7 @@ class Bundle:
 
     @cached_property
     def weight_bits(self) -> int:
-        kernel = self.own_kernel
-        return (max(int(kernel.max()), ~int(kernel.min())) >> shared_shift(kernel)).bit_length() + 1
+        return signed_bits(self.own_kernel)
 
     def planes(self, dtype: type, is_negated: bool = False) -> Iterator[tuple[np.ndarray, int]]:
         """Narrow weights, as (outputs, fan-in) with channels innermost, and shifts, that sum to its own.

@@ -1,8 +1,7 @@
-"""CSV files that a spreadsheet opens safely."""
+"""A run's predictions.csv."""
 
-import csv
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,7 @@ from toolchain.data.metrics import predicted_classes
 from toolchain.data.task import has_classes
 from toolchain.pipeline.evaluation import Run
 from toolchain.pipeline.timings import sample_figures
-from toolchain.support.files import atomic
-
-
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
-        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+from toolchain.support.tables import write_csv
 
 
 def write_predictions(path: Path, run: Run) -> None:
