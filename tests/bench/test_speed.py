@@ -112,5 +112,5 @@ def test_graded_networks_stay_out_of_the_spiking_mean():
 
     text = "\n".join(tables.tables({"a": row(2), "b": row(8), "cnn": row(0.5, True)}, [1, 2]))
     lines = {" ".join(line.replace("|", " ").split()) for line in text.splitlines()}
-    assert {"Geometric mean 4.00", "Least 2.00", "cnn 1,000 500 (4) 2.00 2.00"} <= lines
-    assert "a 500 (2.00) 1,000 (2.00) 1,000 (1.00)" in lines
+    assert {"Geometric mean 4.00 4.00", "a 1,000 2,000 2.00 2.00", "cnn 1,000 500 0.50 0.50"} <= lines
+    assert "a 2.00 2.00 1.00" in lines

@@ -17,14 +17,12 @@ from toolchain.optimizing.workshop import PLENTY, Workshop
 
 DEBT = 1.3  # times the limit: what the first cuts may lose beyond it, for training to win back
 LEAST_CUT, MOST_CUT = 0.1, 0.25  # shares of the bill
-NEAR = (
-    1.3  # times the bill in hand: a network within the limit that costs no more is a result to fall back on
-)
+NEAR = 1.3  # times the bill in hand: a network within the limit that costs no more is one to fall back on
 
 # Shares of the time.
 SPELL = 1 / 60  # of training, between two validations
-STRUCTURE_FIRST = 0.2  # no single weights go before: a narrower network trains faster, and a sparse one not
-REPAID, REPAID_WITH_RESULT = 0.5, 0.9  # by then the debt is gone
+STRUCTURE_FIRST = 0.3  # no single weights go before: a narrower network trains faster, and a sparse one not
+REPAID, REPAID_WITH_RESULT = 0.6, 0.9  # by then the debt is gone
 LANDING = 0.12  # at the end, in which cuts shrink
 PATIENCE = 0.25  # with one cut, of the time that is left
 
@@ -61,6 +59,8 @@ class Search:
             stage = self._priced(stage, Cut(EVENTS, self._trained(stage.draft, state, progress)))
         network, began = stage.draft.network, time.perf_counter()
         state.add(replace(stage, loss=shop.loss(network, state.looks), is_sound=shop.is_sound(network)))
+        if any(best is state.trail[-1] for best in state.within(self.limit)[:1]):
+            state.boldness = min(2 * state.boldness, 1)
         self._validating_s, state.progress = time.perf_counter() - began, progress()
         return change
 
@@ -85,9 +85,9 @@ class Search:
         return (now < STRUCTURE_FIRST and levers.best(share, drops_weights=False)) or levers.best(share)
 
     def _is_stuck(self, state: State, now: float) -> bool:
-        """The falling rate may yet win back a little: about a standard error, if most of the time is left."""
+        """The falling rate may yet win back a little: two standard errors, if most of the time is left."""
         stage, left = state.trail[-1], 1 - now
-        return now - stage.since > PATIENCE * left and -self._slack(state, now) > stage.loss.error * left
+        return now - stage.since > PATIENCE * left and -self._slack(state, now) > 2 * stage.loss.error * left
 
     def _retreat(self, state: State, now: float) -> None:
         """The further the loss is from the limit, the further back, though not past a network within it."""

@@ -31,7 +31,7 @@ class State:
     progress: float = 0  # the share of the time that is spent
     looks: int = 0  # at the validation samples
     trains: bool = False  # until a cut goes beyond the limit, refitting is enough
-    boldness: float = 1  # each retreat halves what may be cut on credit
+    boldness: float = 1  # each retreat halves what may be cut on credit, until there is a better result
     walls: dict[str, float] = field(default_factory=dict)  # by lever, the bill at which its cut was undone
     pace: float = 1  # each spell of training that has to be undone halves the learning rate
 
