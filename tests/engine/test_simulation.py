@@ -66,7 +66,8 @@ def test_memory_does_not_hold_the_samples():
         peaks.append(tracemalloc.get_traced_memory()[1] - outputs.nbytes)
         del outputs
     tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
+    # A batch that happens to end near a page is copied.
+    assert peaks[1] - peaks[0] < simulation.BATCH_BYTES < 1_000 * sample.nbytes
 
 
 def test_a_dropped_network_frees_its_plan():
