@@ -9,7 +9,7 @@ from random_networks import random_inputs, random_network
 
 from toolchain import engine
 from toolchain.activity import Inputs
-from toolchain.engine import simulation, stepper
+from toolchain.engine import packing, simulation, stepper
 from toolchain.support.errors import InputError
 
 
@@ -54,7 +54,9 @@ def test_stepper_takes_steps_as_they_come(seed):
     np.testing.assert_equal(steps.activity.events, [2 * events for events in once.events])
 
 
-def test_memory_does_not_hold_the_samples():
+def test_memory_does_not_hold_the_samples(monkeypatch):
+    # Only a batch that happens to end near a page is copied, which more batches would make likelier.
+    monkeypatch.setattr(stepper, "readable_past_end", packing.aligned)
     network = random_network(3)
     sample = random_inputs(3, network, samples=1, steps=200)
     tracemalloc.start()
@@ -66,8 +68,7 @@ def test_memory_does_not_hold_the_samples():
         peaks.append(tracemalloc.get_traced_memory()[1] - outputs.nbytes)
         del outputs
     tracemalloc.stop()
-    # A batch that happens to end near a page is copied.
-    assert peaks[1] - peaks[0] < simulation.BATCH_BYTES < 1_000 * sample.nbytes
+    assert peaks[1] < 1.2 * peaks[0]
 
 
 def test_a_dropped_network_frees_its_plan():

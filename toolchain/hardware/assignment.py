@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
 from toolchain.hardware.chip import Chip
 from toolchain.network import Network
 from toolchain.network.shapes import agree, integers, shape_text
+from toolchain.support.array_files import writing_npz
 from toolchain.support.errors import InputError
 from toolchain.support.files import atomic
 from toolchain.support.limits import LIMITS
@@ -75,8 +75,7 @@ class Mapping:
         return self.chips * self.cores_per_chip
 
     def save(self, path: Path | str) -> None:
-        """As `np.savez_compressed` does, at a level that is several times quicker."""
-        with atomic(path) as scratch, ZipFile(scratch, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        with atomic(path) as scratch, writing_npz(scratch) as opened:
             for index, cores in enumerate(self.layers):
-                with archive.open(f"layer{index}.npy", "w") as member:
+                with opened(f"layer{index}") as member:
                     np.save(member, cores)

@@ -62,8 +62,10 @@ def _weight_faults(projection: Projection, formats: Formats, chip: str) -> Itera
     least, most = int(projection.weight.min()), int(projection.weight.max())
     if least == most == 0:
         return
-    unsigned_bits = (max(-least, most) >> shared_shift(projection.weight)).bit_length()
-    bits = signed_bits(projection.weight) if least < 0 < most else unsigned_bits
+    if least < 0 < most:
+        bits = signed_bits(projection.weight)
+    else:
+        bits = (max(-least, most) >> shared_shift(projection.weight)).bit_length()
     if bits > int(formats.weight):
         yield f"weights from {least:,} to {most:,} need {bits} bits, and {chip} has {int(formats.weight)}"
     largest = max(-least, most) * 2.0**projection.exponent

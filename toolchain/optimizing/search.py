@@ -59,7 +59,7 @@ class Search:
             stage = self._priced(stage, Cut(EVENTS, self._trained(stage.draft, state, progress)))
         network, began = stage.draft.network, time.perf_counter()
         state.add(replace(stage, loss=shop.loss(network, state.looks), is_sound=shop.is_sound(network)))
-        if any(best is state.trail[-1] for best in state.within(self.limit)[:1]):
+        if (results := state.within(self.limit)) and results[0] is state.trail[-1]:
             state.boldness = min(2 * state.boldness, 1)
         self._validating_s, state.progress = time.perf_counter() - began, progress()
         return change

@@ -38,7 +38,7 @@ class Draft:
     @classmethod
     def of(cls, network: Network) -> "Draft":
         """A projection that is mostly zeros was made so on purpose."""
-        shares = (float(np.mean(p.weight != 0)) for _, p in projections(network))
+        shares = (p.nonzero_weights / p.weight.size for _, p in projections(network))
         return cls(network, [share if share <= 1 / 2 else 1 for share in shares])
 
 

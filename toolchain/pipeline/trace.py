@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import threading
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from numpy.lib import format as npy
 
 from toolchain.activity import Inputs, TraceSink
 from toolchain.network import Layer, Network
+from toolchain.support.array_files import writing_npz
 from toolchain.support.errors import InputError
 from toolchain.support.files import atomic
 from toolchain.support.units import si
@@ -36,9 +36,9 @@ def trace_file(path: Path, network: Network, inputs: Inputs) -> Iterator[TraceSi
             )
         pieces = _Pieces(network, inputs.steps, waiting)
         yield pieces.add
-        with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with writing_npz(scratch) as opened:
             for index, layer in enumerate(network.layers):
-                with archive.open(f"layer{index}.npy", "w", force_zip64=True) as member:
+                with opened(f"layer{index}") as member:
                     shape = inputs.samples, *layer.shape, inputs.steps
                     header = {"descr": _dtype(layer).str, "fortran_order": False, "shape": shape}
                     npy.write_array_header_1_0(member, header)

@@ -1,5 +1,8 @@
 """Adding up a source's events. Each count has a raster's steps, and then the whole run's total."""
 
+import operator
+from functools import partial
+
 import numpy as np
 
 from toolchain.raster import in_bit_order
@@ -72,7 +75,11 @@ def _add_events(
     def add_while_room(index: Variable, step: Value) -> None:
         """Go on through the senders for as long as their sums surely fit in 32 bits."""
         spent, most = [Variable(spread(0, 32, STEPS_AT_ONCE)) for _ in costs], Variable(0)
-        for _ in repeat_while(lambda: (index < senders.length) & (most < _HALF_FULL)):
+
+        def has_room() -> Value:
+            return (index < senders.length) & (most < _HALF_FULL)
+
+        for _ in repeat_while(has_room):
             neuron, amounts = senders[index], [cost[index] for cost in costs]
             word = words[neuron >> 5].flat.load(step, STEPS_AT_ONCE)
             has_sent = word << 31 - (neuron & 31) >> 31  # its bit, in all of a lane's bits
@@ -87,7 +94,7 @@ def _add_events(
 
     for step in loop(0, steps, STEPS_AT_ONCE):
         index = Variable(0)
-        for _ in repeat_while(lambda: index < senders.length):
+        for _ in repeat_while(partial(operator.lt, index, senders.length)):
             add_while_room(index, step)
 
     spent = [Variable(0) for _ in costs]
@@ -114,7 +121,7 @@ def add_to_links(
     for route in loop(0, messages.length):
         tile, sent = [Variable(each[route]) for each in sources], messages[route].flat
         for axis, (here, there) in enumerate(zip(tile, target, strict=True)):
-            for _ in repeat_while(lambda: here != there):
+            for _ in repeat_while(partial(operator.ne, here, there)):
                 forward = where(here < there, 1, 0)
                 link = links[tile[0], tile[1], axis, forward].flat
                 for step, lanes in stretches(messages.shape[1], LANES):

@@ -4,6 +4,8 @@ import math
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -16,6 +18,13 @@ from toolchain.support.limits import check_limit
 
 _DAMAGE = (ValueError, EOFError, SyntaxError, TypeError, TokenError, RuntimeError, OverflowError)
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error)
+
+
+@contextmanager
+def writing_npz(path: Path) -> Iterator[Callable[[str], IO[bytes]]]:
+    """Yield what opens an array's file by its name. It packs several times sooner than NumPy's own level."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        yield lambda name: archive.open(f"{name}.npy", "w", force_zip64=True)
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
